@@ -1,6 +1,7 @@
 """What a transcript's words say about whether the caller wants the floor, or has finished."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import pairwise
@@ -37,7 +38,9 @@ def has_words(text: str) -> bool:
 
 
 def words_of(text: str) -> list[str]:
-    return re.findall(r"\w+", text.casefold())
+    """Vowel signs and accents are part of a word, though `\\w` leaves them out."""
+    letters = unicodedata.normalize("NFKC", text).casefold()
+    return "".join(c if unicodedata.category(c)[0] in "LMN" else " " for c in letters).split()
 
 
 def made_of(text: str, phrases: Iterable[str]) -> bool:

@@ -16,6 +16,8 @@ class Speech:
     """The agent was about to hang up."""
     asked: bool = False
     """The agent's last words were a question."""
+    prompt: str = ""
+    """The end of what the caller last heard the agent say."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -26,6 +26,7 @@ from voiceagents.turns.options import TurnOptions
 
 KEY_PAUSE = 2.0  # seconds after a key at which the keys so far are a turn
 MOST_KEYS = 64
+PROMPT = 200  # characters of the agent's last words that the turn machine is told
 
 
 @dataclass
@@ -59,7 +60,9 @@ class Floor:
         playout = self._call.playout
         mid_reply = playout.current is not None and not playout.asking
         asked = playout.asking if playout.current else playout.asked
-        return s.Speech(mid_reply, self._call.ending, asked)
+        last = self._speaker.last_heard
+        prompt = last.script.heard[-PROMPT:].strip() if last else ""
+        return s.Speech(mid_reply, self._call.ending, asked, prompt)
 
     @property
     def patience(self) -> tuple[float, float]:
