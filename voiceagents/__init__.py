@@ -26,6 +26,7 @@ from voiceagents.chat import (
     ToolCall,
     ToolResult,
     ToolSpec,
+    Truncated,
 )
 from voiceagents.errors import (
     AudioError,
@@ -232,6 +233,7 @@ __all__ = [
     "Toolset",
     "Transcript",
     "Transport",
+    "Truncated",
     "TurnDetector",
     "TurnMetricsEvent",
     "TurnOptions",

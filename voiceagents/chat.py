@@ -135,6 +135,16 @@ class Progress:
 
 
 @dataclass(frozen=True, slots=True)
+class Truncated:
+    """An LLM's last output, when a limit cut its reply short. The text before it stands.
+
+    The session reports `message` as an `llm` error, and does not ask again.
+    """
+
+    message: str = "The reply was cut off by the token limit. Raise max_tokens."
+
+
+@dataclass(frozen=True, slots=True)
 class ChatRequest:
     """One question to an LLM. A setting left at None is the model's own choice."""
 

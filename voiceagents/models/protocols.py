@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from typing import Self, TypeVar
 
 from voiceagents.audio import AudioFrame, Samples
-from voiceagents.chat import ChatRequest, Progress, TokenUsage, ToolCall
+from voiceagents.chat import ChatRequest, Progress, TokenUsage, ToolCall, Truncated
 from voiceagents.streams import closing
 
 T = TypeVar("T")
 
-LLMOutput = str | ToolCall | Progress | TokenUsage
+LLMOutput = str | ToolCall | Progress | TokenUsage | Truncated
 
 
 async def _only(item: T) -> AsyncIterator[T]:
