@@ -38,6 +38,12 @@ def test_a_first_clause_does_not_wait_for_the_next_token():
     assert Chunker().push("Of course,") == ["Of course,"]
 
 
+def test_text_that_is_held_can_be_read():
+    chunker = Chunker()
+    chunker.push("Yes, it has shipped.")
+    assert chunker.pending == " it has shipped."
+
+
 @settings(max_examples=200, derandomize=True, deadline=None)
 @given(st.lists(st.text('ab1 .,!?\n"。，好*:', max_size=12) | st.just("x" * 300), max_size=40))
 def test_pieces_add_up_to_the_text_however_tokens_fall(tokens):

@@ -44,6 +44,8 @@ class FailoverTTS(TTS):
         self._providers = providers
         self.concurrency = providers.loaded[0].concurrency
         self.language = providers.loaded[0].language
+        self.reads_tags = all(tts.reads_tags for tts in providers.loaded)
+        self.reads_directions = all(tts.reads_directions for tts in providers.loaded)
 
     def synthesize(self, text: str) -> AsyncIterator[AudioFrame]:
         return self._providers.race(lambda tts: tts.synthesize(text))

@@ -111,6 +111,10 @@ class TTS(Model):
 
     language: str | None = None
     """Such as "en" or "de_DE", read after `load`. Prices, times and codes are spelt out for it."""
+    reads_tags = False
+    """It obeys tags such as `<break time="1s"/>`. Otherwise they are dropped from its text."""
+    reads_directions = False
+    """It acts on stage directions in square brackets, such as `[laughs]`, so they are kept."""
     concurrency = 1
     """How many pieces of a reply `synthesize` is given at once. 2 hides a server's round trip."""
 

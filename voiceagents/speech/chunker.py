@@ -39,6 +39,11 @@ class Chunker:
         self._piece = ""
         self._words_out = 0
 
+    @property
+    def pending(self) -> str:
+        """The text that is held for the next piece."""
+        return self._piece
+
     def push(self, text: str) -> list[str]:
         pieces = []
         for character in text:
