@@ -9,13 +9,14 @@ from voiceagents import Agent, VoiceApp, serve
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--port", type=int, required=True)
-parser.add_argument("--profile", choices=["hosted", "local"], default="hosted")
+parser.add_argument("--profile", choices=["hosted", "streaming", "local"], default="hosted")
 args = parser.parse_args()
 
 local = args.profile == "local"
+hosted_stt = "deepgram" if args.profile == "streaming" else "openai"
 app = VoiceApp(
     Agent(instructions="You are a voice assistant."),
-    stt=f"whisper:{os.environ['YARDSTICK_WHISPER']}" if local else "openai",
+    stt=f"whisper:{os.environ['YARDSTICK_WHISPER']}" if local else hosted_stt,
     llm="openai",
     tts=f"piper:{os.environ['YARDSTICK_PIPER']}" if local else "openai",
 )
