@@ -98,6 +98,10 @@ class Whole(Chunker):
         self._piece += text
         return []
 
+    @property
+    def pending(self) -> str:
+        return ""  # or a stall would cut the answer in two
+
 
 class SpokenField(Chunker):
     """Takes JSON as it is written, and gives the pieces of one field."""
@@ -109,6 +113,10 @@ class SpokenField(Chunker):
         self._chunker = Chunker()
         self._given = 0
         self._closed = False
+
+    @property
+    def pending(self) -> str:
+        return self._chunker.pending
 
     def push(self, text: str) -> list[str]:
         self.written += text

@@ -1,22 +1,25 @@
 """One LLM request on its way to sound. It reads a snapshot and lets nothing out until opened."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
+from functools import partial
 
 from voiceagents.agents.output import SpokenField, Whole
-from voiceagents.chat import ChatContext, ChatRequest, Progress, TokenUsage, ToolCall
+from voiceagents.chat import ChatContext, ChatRequest, Progress, ToolCall, Truncated
+from voiceagents.errors import ModelError
 from voiceagents.models.worker import urgency
 from voiceagents.session.call import Job
 from voiceagents.session.features.screening import Screen
 from voiceagents.session.features.tool_rounds import Run
-from voiceagents.session.observer import LLMRequest
 from voiceagents.session.reply.gate import Gate, current_gate
+from voiceagents.session.reply.metering import metered
+from voiceagents.session.reply.pieces import Pieces
 from voiceagents.session.reply.prompting import Recipe
 from voiceagents.session.reply.speaker import Speaker
 from voiceagents.session.reply.view import View
 from voiceagents.speech.chunker import Chunker
-from voiceagents.streams import closing
+from voiceagents.streams import alongside, closing
 
 LONGEST_THOUGHT = 60.0  # seconds after which thinking no longer counts as progress
 
@@ -94,8 +97,10 @@ class Draft:
             self.view, request = await self.view.request(self._recipe, self.tools.values())
             source = "llm"
             self.utterance.progress(llm.warm_up_seconds if llm else 0.0)
-            pieces = self._pieces(self._outputs(request))
-            self.stopped = await self._speaker.write(self.role, self.utterance, pieces, self._after)
+            pieces = Pieces(self.chunker)
+            async with alongside(partial(self._read, request, pieces)):
+                write = self._speaker.write(self.role, self.utterance, pieces, self._after)
+                self.stopped = await write
         except Exception as error:
             self.error = error
             self._call.report(source, error)
@@ -108,51 +113,40 @@ class Draft:
             self.thinking.cancel()  # nobody would hear the rest
             self._call.act(self._speaker.apologise)
 
-    async def _outputs(self, request: ChatRequest) -> AsyncIterator[object]:
-        """The LLM's output, with the request counted and told to observers."""
-        call, agent, ctx = self._call, self.role.agent, self.role.ctx
-        began, first, read, written = call.loop.time(), None, 0, 0
-        failure: BaseException | None = None
-        call.usage.llm_requests += 1
+    async def _read(self, request: ChatRequest, pieces: Pieces) -> None:
+        """It is a task of its own, so that what is written can be said while the LLM stalls."""
+        role = self.role
+        self.gate.tasks += filter(None, [asyncio.current_task()])
         try:
-            async with closing(agent.llm_node(ctx, request)) as outputs:
+            node = role.agent.llm_node(role.ctx, request)
+            async with closing(metered(self._call, role, node)) as outputs:
                 async for output in outputs:
-                    if isinstance(output, TokenUsage):
-                        read, written = read + output.input_tokens, written + output.output_tokens
-                    else:
-                        first = first or call.loop.time()
-                        yield output
-        except BaseException as error:
-            failure = error if isinstance(error, Exception) else asyncio.CancelledError()
-            raise
+                    await self._take(output, pieces)
+            pieces.flush()
+        except Exception as error:
+            pieces.close(error)
         finally:
-            call.usage.input_tokens += read
-            call.usage.output_tokens += written
-            tokens, now = TokenUsage(read, written), call.loop.time()
-            ended = LLMRequest(agent.id, ctx.models.llm, began, first, now, tokens, failure)
-            call.observers.tell(lambda observer: observer.requested(ended))
+            pieces.close()
 
-    async def _pieces(self, outputs: AsyncIterator[object]) -> AsyncIterator[str]:
-        chunker = self.chunker
-        async with closing(outputs):
-            async for output in outputs:
-                pieces: list[str] = []
-                blank = isinstance(output, str) and not output.strip()
-                if not blank and (self._young or not isinstance(output, Progress)):
-                    self.utterance.progress()
-                if isinstance(output, str):
-                    pieces = chunker.push(output)
-                elif isinstance(output, ToolCall):
-                    pieces = chunker.flush()
-                    await self._note(output)
-                elif isinstance(output, Progress):
-                    pieces = chunker.flush()
-                else:
-                    raise TypeError(f"llm_node must yield text or ToolCall, not {output!r}")
-                for piece in pieces:
-                    yield piece
-        for piece in chunker.flush():
-            yield piece
+    async def _take(self, output: object, pieces: Pieces) -> None:
+        blank = isinstance(output, str) and not output.strip()
+        if not blank and (self._young or not isinstance(output, Progress)):
+            self.utterance.progress()
+        match output:
+            case str():
+                if pieces.push(output):
+                    await asyncio.sleep(0)  # so that it comes before what the node says next
+            case ToolCall():
+                pieces.flush()
+                await self._note(output)
+            case Progress():
+                pieces.flush()
+            case Truncated(message):
+                if self.utterance.sample_rate:
+                    pieces.cut_short()
+                self._call.report("llm", ModelError(message))
+            case _:
+                raise TypeError(f"llm_node must yield text or ToolCall, not {output!r}")
 
     async def _note(self, tool_call: ToolCall) -> None:
         # Some servers number each response's calls from zero, and ids pair calls with results.
