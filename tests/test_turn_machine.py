@@ -171,6 +171,14 @@ TABLE = {
         (60, Tick(), []),
         (61, KeepTurn(False), HELLO),
     ],
+    "corrected words replace the draft": [
+        BEGIN,
+        PAUSE,
+        ASKED,
+        HEARD,
+        (1.4, Heard(1, "hello there"), [DropDraft(), Interrupt(), StartDraft("hello there")]),
+        (1.5, Predicted(1, 1.0), [Commit("hello there", 1, 1.4)]),
+    ],
     "a forced end waits only for the transcript": [
         BEGIN,
         (1, EndNow(), [Transcribe(1)]),

@@ -83,8 +83,10 @@ class TurnMachine:
             case s.Judged(probability) if pause:
                 delay = self._options.delay(probability)
                 self._pause = replace(pause, verdicts=(probability,), delay=delay, ask_at=None)
-            case s.Heard(self._revision, text) if turn and pause and pause.transcribed is None:
-                return self._hear(turn, replace(pause, transcribed=now), text)
+            case s.Heard(self._revision, text) if turn and pause:
+                stale = [s.DropDraft()] if pause.drafted else []
+                pause = replace(pause, transcribed=now, drafted=False)
+                return [*stale, *self._hear(turn, pause, text)]
             case KeepTurn():
                 self._kept = signal.on
             case Expect():

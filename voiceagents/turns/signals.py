@@ -27,7 +27,10 @@ class Pause:
 
 @dataclass(frozen=True, slots=True)
 class Heard:
-    """None: transcription failed, so an earlier revision's words may be only half the truth."""
+    """It comes again in one pause if the recogniser corrects its words.
+
+    None: transcription failed, so an earlier revision's words may be only half the truth.
+    """
 
     revision: int
     text: str | None
