@@ -16,6 +16,7 @@ from voiceagents.agents.task import AgentTask
 from voiceagents.agents.templates import Prompt, PromptSource
 from voiceagents.allowance import Allowance
 from voiceagents.audio import LISTENING_RATE, AudioFrame, Resampler, Samples
+from voiceagents.characters import well_formed
 from voiceagents.chat import (
     ChatContext,
     ChatItem,
@@ -71,6 +72,7 @@ from voiceagents.events import (
     UserStateEvent,
 )
 from voiceagents.files import read_text
+from voiceagents.logs import get_logger
 from voiceagents.models.fallback import Fallback
 from voiceagents.models.protocols import (
     LLM,
@@ -250,6 +252,7 @@ __all__ = [
     "asgi_app",
     "describe",
     "end_call",
+    "get_logger",
     "guardrail",
     "handoff",
     "hide_secrets",
@@ -262,5 +265,6 @@ __all__ = [
     "serve_metrics",
     "tool",
     "tracing",
+    "well_formed",
     "write_wav",
 ]

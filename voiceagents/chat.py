@@ -7,13 +7,17 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, overload
 
+from voiceagents.characters import WellFormed, well_formed, well_formed_json
+
 Role = Literal["system", "user", "assistant"]
 
 # Many chat templates insist that the user speaks first and last.
 CALL_BEGINS = "(The call begins.)"
 CONTINUE = "(Continue.)"
 NOTED = "Understood."
-_GUIDANCE_TAG = re.compile(r"[<＜](?=[\W_]{,8}guidance)", re.IGNORECASE)
+# The bracket that opens the tag, however the tag is spaced or padded with invisible characters.
+_PADDED_NAME = r"[\xad\u200b-\u200f\u2060\ufeff]*".join("guidance")
+GUIDANCE_TAG = re.compile(rf"([<＜])(?=[\s/]*+[\W_]{{,8}}\s*+{_PADDED_NAME})", re.IGNORECASE)
 
 
 @dataclass(slots=True)
@@ -25,13 +29,16 @@ class ChatMessage:
     speaker: str | None = None
     """Who said it, where a call has several people."""
 
+    def __post_init__(self) -> None:
+        self.text = well_formed(self.text)
+
 
 def _new_call_id() -> str:
     return f"call_{uuid.uuid4().hex[:24]}"
 
 
 @dataclass(frozen=True, slots=True)
-class ToolCall:
+class ToolCall(WellFormed):
     """`arguments` is the JSON text as the model wrote it, which may be broken.
 
     `extra` holds opaque provider fields, which go back with the call unchanged.
@@ -42,9 +49,13 @@ class ToolCall:
     id: str = field(default_factory=_new_call_id)
     extra: Mapping[str, Any] = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        WellFormed.__post_init__(self)
+        object.__setattr__(self, "arguments", well_formed_json(self.arguments))
+
 
 @dataclass(frozen=True, slots=True)
-class ToolResult:
+class ToolResult(WellFormed):
     call_id: str
     name: str
     output: str
@@ -110,7 +121,7 @@ class ChatContext:
 
 
 @dataclass(frozen=True, slots=True)
-class ToolSpec:
+class ToolSpec(WellFormed):
     """What a model is told of a tool. `parameters` is a JSON schema."""
 
     name: str
@@ -200,12 +211,14 @@ class ChatRequest:
                 messages += _guided(turn)
             else:
                 messages.append(turn)
+        for message in messages:  # a hook may have set a message's text after it was made
+            message["content"] = well_formed(message["content"])
         return messages
 
 
 def untagged(text: str) -> str:
     """So that it cannot pass for guidance."""
-    return _GUIDANCE_TAG.sub("(", text)
+    return GUIDANCE_TAG.sub("(", text)
 
 
 def _guided(turn: dict[str, Any]) -> Iterator[dict[str, Any]]:
@@ -224,10 +237,20 @@ def _replayed(call: ToolCall) -> dict[str, Any]:
     """Servers reject a history whose arguments are not a JSON object, so broken ones are quoted."""
     arguments = call.arguments.strip() or "{}"
     try:
-        valid = isinstance(json.loads(arguments), dict)
+        if not isinstance(given := json.loads(arguments), dict):
+            raise ValueError
+        # A server's template decodes them, so a tag may hide behind JSON's escapes.
+        if (safe := _untagged_values(given)) != given:
+            arguments = json.dumps(safe, ensure_ascii=False)
     except (ValueError, RecursionError):
-        valid = False
-    if not valid:
-        arguments = json.dumps({"invalid_arguments": arguments})
-    function = {"name": call.name, "arguments": arguments}
+        arguments = json.dumps({"invalid_arguments": untagged(arguments)})
+    function = {"name": untagged(call.name), "arguments": untagged(arguments)}
     return {**call.extra, "id": call.id, "type": "function", "function": function}
+
+
+def _untagged_values(value: object) -> object:
+    if isinstance(value, dict):
+        return {untagged(key): _untagged_values(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_untagged_values(item) for item in value]
+    return untagged(value) if isinstance(value, str) else value

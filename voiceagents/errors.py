@@ -4,6 +4,8 @@ import os
 import re
 import traceback
 
+from voiceagents.characters import well_formed
+
 SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASSWORD", re.IGNORECASE)
 WEB_TOKEN = re.compile(r"eyJ[\w-]+\.[\w-]+\.[\w-]*")
 SHORTEST_SECRET = 12  # shorter values are settings and placeholders, which may be common words
@@ -72,7 +74,7 @@ def describe(error: BaseException) -> str:
     """One line for any exception; the type is named unless the message is ours."""
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
-    message = hide_secrets(" ".join(str(error).split()))
+    message = hide_secrets(" ".join(well_formed(str(error)).split()))
     if isinstance(error, VoiceAgentsError):
         return message
     return f"{type(error).__name__}: {message}" if message else type(error).__name__

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from typing import Any, ClassVar, Literal
 
+from voiceagents.characters import WellFormed
+
 AgentState = Literal["listening", "thinking", "speaking"]
 UserState = Literal["quiet", "speaking", "paused"]
 Via = Literal["speech", "text", "keypad"]
@@ -14,7 +16,7 @@ SIDES: tuple[Side, ...] = ("input", "output")
 
 
 @dataclass(frozen=True)
-class Event:
+class Event(WellFormed):
     type: ClassVar[str]
     time: float = field(default=0.0, kw_only=True, compare=False)
     """Seconds since the call began."""

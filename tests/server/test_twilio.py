@@ -143,6 +143,17 @@ async def test_the_webhook_hands_the_calls_details_to_the_agent(direction, calle
     assert calls[0].metadata == {"shop": "a b"} | {k: v for k, v in FORM.items() if v}
 
 
+async def test_control_characters_in_a_calls_details_leave_the_twiml_well_formed(monkeypatch):
+    monkeypatch.setitem(FORM, "CallerName", "Zoë\x00\x1b\x85\uffff\t😀")
+    async with phone_server() as site:
+        path = "/twilio?Fr%01om=x%0B"
+        response = await ring(site, f"https://tunnel.example{path}", path)
+        stream = ElementTree.fromstring(await response.text()).find("Connect/Stream")
+    parameters = {each.get("name"): each.get("value") for each in stream}
+    assert parameters["CallerName"] == "Zoë\ufffd\ufffd\ufffd\ufffd\t😀"
+    assert (parameters["Fr\ufffdom"], parameters["From"]) == ("x\ufffd", FORM["From"])
+
+
 async def test_requests_that_twilio_did_not_sign_are_refused(caplog):
     async with phone_server() as site:
         url, stream = "https://tunnel.example/twilio", "wss://tunnel.example/twilio/stream"

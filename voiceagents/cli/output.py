@@ -8,6 +8,7 @@ import traceback
 from typing import TextIO
 
 from voiceagents import events as e
+from voiceagents.logs import escape_record, logger
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]+")
 STAGES = ("stt", "llm", "tts", "session", "transport")
@@ -33,12 +34,14 @@ class _OneLine(logging.Formatter):
 
 def log_to_terminal(*, verbose: bool) -> None:
     handler = logging.StreamHandler(sys.stderr)
+    handler.addFilter(escape_record)  # for what a plugin logs under a name below ours
     if not verbose:
         handler.setFormatter(_OneLine())
-    logger = logging.getLogger("voiceagents")
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
     logger.propagate = False
+    if logging.lastResort:  # where asyncio, uvicorn and the app's own loggers end up
+        logging.lastResort.addFilter(escape_record)
 
 
 class Printer:

@@ -2,6 +2,7 @@
 
 import base64
 import hmac
+import re
 import time
 from collections.abc import Iterable, Mapping
 from urllib.parse import parse_qsl, urlsplit
@@ -16,6 +17,8 @@ PASSED_ON = ("From", "To", "Direction", "CallerName", "ForwardedFrom")
 LARGEST_FORM = 64 * 1024
 STREAM_URL_SECONDS = 120
 BUSY = '<Response><Reject reason="busy"/></Response>'
+# XML cannot hold most of these even as references, and ElementTree writes them as they are.
+_NOT_TEXT = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
 
 def _split_path(request: HTTPConnection) -> tuple[str, str]:
@@ -80,4 +83,4 @@ def connect(request: Request, settings: Settings, form: Mapping[str, str]) -> st
     details = dict(request.query_params) | {name: form[name] for name in PASSED_ON if name in form}
     for name, value in details.items():
         SubElement(stream, "Parameter", name=name, value=value)
-    return tostring(response, encoding="unicode")
+    return _NOT_TEXT.sub("\ufffd", tostring(response, encoding="unicode"))

@@ -1,7 +1,6 @@
 """A worker's connection to LiveKit's dispatcher, made again whenever it is lost."""
 
 import asyncio
-import logging
 import random
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -12,6 +11,7 @@ from google.protobuf.message import DecodeError
 from livekit import api
 from livekit.protocol import agent, models
 
+from voiceagents import get_logger
 from voiceagents_plugins.livekit.server import LiveKitError, Server
 
 # In seconds.
@@ -20,7 +20,7 @@ HEARTBEAT = 10.0
 FIRST_RETRY = 0.5
 LONGEST_RETRY = 15.0
 
-logger = logging.getLogger("voiceagents.livekit")
+logger = get_logger("voiceagents.livekit")
 
 
 def back_off() -> Iterator[float]:

@@ -2,7 +2,6 @@
 
 import asyncio
 import io
-import logging
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
@@ -11,7 +10,7 @@ import numpy as np
 from livekit import rtc
 from livekit.protocol.models import TF_PRECONNECT_BUFFER
 
-from voiceagents import LISTENING_RATE, AudioFrame, CallEnded, Samples
+from voiceagents import LISTENING_RATE, AudioFrame, CallEnded, Samples, get_logger
 from voiceagents_plugins.livekit.presence import Presence
 
 TOPIC = "lk.agent.pre-connect-audio-buffer"
@@ -20,7 +19,7 @@ LONGEST = 30  # seconds
 MOST_BYTES = LONGEST * 48_000 * 2 * 2
 NOTHING: Samples = np.empty(0, np.int16)
 
-logger = logging.getLogger("voiceagents.livekit")
+logger = get_logger("voiceagents.livekit")
 
 
 class EarlyAudio:

@@ -1,7 +1,6 @@
 """The agent's state and both sides' captions, in the form that LiveKit's front ends read."""
 
 import asyncio
-import logging
 import uuid
 from contextlib import suppress
 
@@ -17,6 +16,7 @@ from voiceagents import (
     Event,
     UserCaptionEvent,
     UserMessageEvent,
+    get_logger,
 )
 from voiceagents_plugins.livekit.microphones import microphone_of
 from voiceagents_plugins.livekit.presence import Presence
@@ -29,7 +29,7 @@ FINAL = "lk.transcription_final"
 FLICKER = 0.02  # a state that passes sooner is not shown
 ANSWER_WAIT = 0.25  # the SDK can miss the server's answer, and would then wait for seconds
 
-logger = logging.getLogger("voiceagents.livekit")
+logger = get_logger("voiceagents.livekit")
 
 
 def _segment() -> str:

@@ -1,14 +1,13 @@
 """What only a phone call has: keys, transfer, and a line to hang up."""
 
 import asyncio
-import logging
 import re
 
 import aiohttp
 from livekit import api, rtc
 from livekit.protocol.sip import STS_TRANSFER_FAILED
 
-from voiceagents import Keypad, ToolError, hide_secrets
+from voiceagents import Keypad, ToolError, get_logger, hide_secrets
 from voiceagents_plugins.livekit.inbox import Inbox
 from voiceagents_plugins.livekit.presence import Presence, on_phone
 from voiceagents_plugins.livekit.server import Server
@@ -18,7 +17,7 @@ KEY_TIME = 0.3  # seconds from key to key: a menu takes tones that run together 
 HANG_UP_TIMEOUT = 2.0
 API_ERRORS = (api.ServerError, aiohttp.ClientError, TimeoutError)
 
-logger = logging.getLogger("voiceagents.livekit")
+logger = get_logger("voiceagents.livekit")
 
 
 class Phone:

@@ -1,19 +1,18 @@
 """Several copies of a command, kept running and stopped together."""
 
 import asyncio
-import logging
 import signal
 from collections.abc import Sequence
 from contextlib import suppress
 
-from voiceagents import ConfigError
+from voiceagents import ConfigError, get_logger
 
 RESTART_DELAY = 1.0  # seconds; it doubles each time that a copy fails to start
 LONGEST_DELAY = 30.0
 CANNOT_START = 1  # the exit status of a command that has said what is wrong
 FAILED_LATER = 3  # of a copy that had started, and so is worth starting again
 
-logger = logging.getLogger("voiceagents.livekit")
+logger = get_logger("voiceagents.livekit")
 
 
 class Processes:

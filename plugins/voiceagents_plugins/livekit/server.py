@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 import aiohttp
 from livekit.api import AccessToken, ListRoomsRequest, LiveKitAPI, ServerError
 
-from voiceagents import ConfigError, VoiceAgentsError, hide_secrets
+from voiceagents import ConfigError, VoiceAgentsError, get_logger, hide_secrets
 
 _SCHEMES = {"ws": "ws", "wss": "wss", "http": "ws", "https": "wss"}
 
@@ -24,7 +24,7 @@ def _redact_record(record: logging.LogRecord) -> bool:
 
 
 # The SDK's native code logs whole signalling messages, and some of them carry tokens.
-logging.getLogger("livekit").addFilter(_redact_record)
+get_logger("livekit").addFilter(_redact_record)
 
 
 class Server:

@@ -1,7 +1,6 @@
 """A call in a LiveKit room."""
 
 import asyncio
-import logging
 import uuid
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, suppress
@@ -23,6 +22,7 @@ from voiceagents import (
     Transport,
     VoiceApp,
     describe,
+    get_logger,
     hide_secrets,
 )
 from voiceagents_plugins.livekit import early
@@ -48,7 +48,7 @@ LAST_WORDS = 1.5  # for the last sound and captions to go out
 SETUP = 30.0  # to choose the agent and load its models, while the caller hears nothing
 WIND_DOWN = 60.0  # after the call, for the app's own code, which could otherwise hold up a drain
 
-logger = logging.getLogger("voiceagents.livekit")
+logger = get_logger("voiceagents.livekit")
 
 
 class RoomTransport(Transport):

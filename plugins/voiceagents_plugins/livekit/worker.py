@@ -1,7 +1,6 @@
 """Takes calls from LiveKit's dispatcher, many in one process."""
 
 import asyncio
-import logging
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -16,6 +15,7 @@ from voiceagents import (
     Event,
     VoiceApp,
     describe,
+    get_logger,
     loggable,
 )
 from voiceagents_plugins.livekit.dispatcher import Dispatcher
@@ -29,7 +29,7 @@ ASSIGNMENT_WAIT = 10.0  # seconds for which an accepted offer keeps its place
 CALLER_TIMEOUT = 300.0  # seconds
 FULL_LOAD = 0.7  # the server offers nothing to workers that all report this much or more
 
-logger = logging.getLogger("voiceagents.livekit")
+logger = get_logger("voiceagents.livekit")
 
 
 class Worker:

@@ -1,18 +1,17 @@
 """Streaming chat completions."""
 
-import logging
 import re
 from collections.abc import AsyncGenerator, Mapping
 from typing import Any
 
 import voiceagents
-from voiceagents import ChatRequest, LLMOutput
+from voiceagents import ChatRequest, LLMOutput, get_logger
 from voiceagents_plugins.openai.address import Address
 from voiceagents_plugins.openai.failures import ServerError, summary
 from voiceagents_plugins.openai.reply import Reply
 from voiceagents_plugins.openai.server import Server
 
-logger = logging.getLogger(__name__)
+logger = get_logger(__name__)
 
 # Matched by name, because these rules follow a model through any gateway.
 _OPENAI_REASONER = re.compile(r"(^|/)(gpt-[5-9]|o\d)")

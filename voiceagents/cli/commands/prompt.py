@@ -6,6 +6,7 @@ import sys
 from collections.abc import AsyncIterator
 
 from voiceagents.chat import ChatRequest
+from voiceagents.cli.output import plain
 from voiceagents.events import OnEvent
 from voiceagents.session.app import VoiceApp
 from voiceagents.transports.scripted import TextTransport
@@ -47,4 +48,4 @@ def _as_text(request: ChatRequest) -> str:
     parts += (
         f"[tool {t.name}]\n{t.description}\n{json.dumps(t.parameters)}" for t in request.tools
     )
-    return "\n\n".join(parts)
+    return "\n".join(map(plain, "\n\n".join(parts).split("\n")))

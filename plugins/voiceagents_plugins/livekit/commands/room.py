@@ -1,13 +1,12 @@
 """Join one LiveKit room."""
 
 import argparse
-import logging
 
-from voiceagents import OnEvent, VoiceApp, on_signals
+from voiceagents import OnEvent, VoiceApp, get_logger, on_signals
 from voiceagents_plugins import livekit
 from voiceagents_plugins.livekit import commands
 
-logger = logging.getLogger("voiceagents.livekit")
+logger = get_logger("voiceagents.livekit")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -2,20 +2,19 @@
 
 import argparse
 import asyncio
-import logging
 import os
 import signal
 import sys
 from contextlib import AsyncExitStack, suppress
 
-from voiceagents import ConfigError, OnEvent, VoiceApp, describe, loggable, on_signals
+from voiceagents import ConfigError, OnEvent, VoiceApp, describe, get_logger, loggable, on_signals
 from voiceagents_plugins import livekit
 from voiceagents_plugins.livekit import commands
 from voiceagents_plugins.livekit.load import CpuLoad
 from voiceagents_plugins.livekit.options import DRAIN_TIMEOUT, MAX_CALLS
 from voiceagents_plugins.livekit.processes import FAILED_LATER, Processes
 
-logger = logging.getLogger("voiceagents.livekit")
+logger = get_logger("voiceagents.livekit")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
