@@ -305,7 +305,7 @@ def test_a_wrong_option_is_refused_at_once(options):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
 def test_a_file_reads_the_same_however_it_was_saved(tmp_path, encoding):
-    text = "Café Müller’s menu costs £5.\nSay “hello”.\n"
+    text = "You are the host at Café Müller.\nThe menu costs £5. Don’t call it “cheap”.\n"
     (path := tmp_path / "AGENTS.md").write_bytes(text.replace("\n", "\r\n").encode(encoding))
     assert read_text(path) == text
     with pytest.raises(ConfigError, match="over 9 bytes"):
@@ -322,8 +322,13 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path, encoding):
         ("Kısa ve doğru cevap ver, müşteriye teşekkür et.", "cp1254"),
     ],
 )
-def test_a_file_in_another_code_page_is_refused_and_not_misread(tmp_path, text, encoding):
+def test_a_file_in_another_code_page_is_read_too(tmp_path, text, encoding):
     (path := tmp_path / "AGENTS.md").write_bytes(text.encode(encoding))
+    assert read_text(path) == text
+
+
+def test_a_file_that_is_not_text_is_refused(tmp_path):
+    (path := tmp_path / "AGENTS.md").write_bytes(bytes(range(256)))
     with pytest.raises(ConfigError, match="Save it as UTF-8"):
         read_text(path)
 

@@ -8,14 +8,18 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
+from voiceagents.chat import GUIDANCE_TAG, untagged
 from voiceagents.errors import ConfigError
 from voiceagents.files import read_text
+from voiceagents.logs import logger
 from voiceagents.streams import invoke
 
 LARGEST = 256 << 10  # bytes, which is about 60,000 tokens on every request
 SUFFIXES = (".md", ".txt")
 
-_VARIABLE = re.compile(r"\{\{\s*(\w+)\s*\}\}")
+# Two braces before a quotation mark are an example of JSON.
+_PLACEHOLDER = re.compile(r"""\{\{\s*+(?!["'{}])([^{}]*)(\}\})?""")
+_VERSION = re.compile(r"(v?)\d+(?:[._-]\d+)*", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -33,14 +37,22 @@ class Prompt:
         """In one pass, so that nothing in a value is ever read as a template."""
 
         def value(match: re.Match[str]) -> str:
-            if match[1] not in self.variables:
+            name = match[1].strip()
+            if not match[2]:
                 raise ConfigError(
-                    f"The prompt '{self.id}' needs the variable '{match[1]}'. "
+                    f"The prompt '{self.id}' has a placeholder that is not closed: "
+                    f"{match[0][:40]!r}. End it with two braces."
+                )
+            if name not in self.variables:
+                raise ConfigError(
+                    f"The prompt '{self.id}' needs the variable {name[:80]!r}. "
                     "Give it in Prompt(variables=...) or in the session's variables."
                 )
-            return str(self.variables[match[1]])
+            return str(self.variables[name])
 
-        return _VARIABLE.sub(value, template).strip()
+        # The template's own tags are split off and kept. Values cannot make one, even together.
+        parts = GUIDANCE_TAG.split(template)
+        return "".join(untagged(_PLACEHOLDER.sub(value, part)) for part in parts).strip()
 
 
 @runtime_checkable
@@ -66,26 +78,58 @@ async def template_of(prompt: Prompt, prompts: Prompts | None) -> str:
 
 def _from_folder(root: Path, id: str, version: str | None) -> str:
     """Names are matched against the folder's listing, so none can lead out of it."""
-    homes = [path for path in root.iterdir() if path.name == id and path.is_dir()]
-    found = _templates(homes[0] if homes else root)
-    if homes:
-        name = max(found, key=_in_numeric_order, default="") if version is None else version
-    else:
-        name = id if version is None else ""
-    if name not in found:
-        file = f"{id}.md" if version is None else f"{id}/{version}.md"
-        known = ", ".join(sorted(found)[:10]) or "nothing"
-        raise ConfigError(f"There is no prompt {file} in {root}. Add it, or use one of: {known}.")
-    return _current(found[name])
+    home = next((path for path in root.iterdir() if path.name == id and path.is_dir()), None)
+    files = _templates(home or root)
+    if home and version is None:
+        return _latest(home, files)
+    name = version if home else (id if version is None else None)
+    if not (named := [file for file in files if file.stem == name]):
+        wanted = f"{id}.md" if version is None else f"{id}/{version}.md"
+        known = ", ".join(file.stem for file in files[:10]) or "nothing"
+        raise ConfigError(f"There is no prompt {wanted} in {root}. Add it, or use one of: {known}.")
+    if not (text := _only(named)).strip():
+        raise ConfigError(f"The prompt {named[0]} is empty. Write it, or name another.")
+    return text
 
 
-def _templates(home: Path) -> dict[str, Path]:
+def _templates(home: Path) -> list[Path]:
     files = (path for path in sorted(home.iterdir()) if not path.name.startswith("."))
-    return {path.stem: path for path in files if path.suffix.lower() in SUFFIXES}
+    return [path for path in files if path.suffix.lower() in SUFFIXES and path.is_file()]
 
 
-def _in_numeric_order(version: str) -> tuple[list[int], str]:
-    return [int(number) for number in re.findall(r"\d+", version)], version
+def _latest(home: Path, files: list[Path]) -> str:
+    """Notes, copies and a file that has yet to be written must not take over live calls."""
+    versions: dict[tuple[int, ...], list[Path]] = {}
+    forms: dict[bool, Path] = {}
+    for file in files:
+        if match := _VERSION.fullmatch(file.stem):
+            versions.setdefault(tuple(map(int, re.findall(r"\d+", file.stem))), []).append(file)
+            forms[bool(match[1])] = file
+        elif re.search(r"\d", file.stem):
+            _passed_over(file, "its name is not a version such as v2")
+    if len(forms) > 1:
+        raise ConfigError(
+            f"{forms[True].name} and {forms[False].name} in {home} are numbered in two ways, "
+            "so it is unclear which is the latest. Rename or move one."
+        )
+    for number in sorted(versions, reverse=True):
+        if (text := _only(versions[number])).strip():
+            return text
+        _passed_over(versions[number][0], "it is empty")
+    raise ConfigError(
+        f"There is no prompt in {home}. Add a file with text in it, named like v1.md."
+    )
+
+
+def _only(files: list[Path]) -> str:
+    if len(files) > 1:
+        raise ConfigError(f"{files[0]} and {files[1].name} are the same prompt. Remove one.")
+    return _current(files[0])
+
+
+@lru_cache(256)  # so that it is said once, and not for each request
+def _passed_over(file: Path, reason: str) -> None:
+    logger.warning("%s is not used as the latest prompt, as %s.", file, reason)
 
 
 def folder(path: str | PathLike[str], option: str) -> Path:
