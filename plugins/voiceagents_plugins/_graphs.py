@@ -15,9 +15,12 @@ RUNTIME = "com.microsoft"
 
 
 class Graph:
-    """Values are known by their names. `weights` is a file beside the one to be saved."""
+    """Values are known by their names.
 
-    def __init__(self, weights: BinaryIO) -> None:
+    `weights` is a file beside the one to be saved. Without it, they are kept in the graph.
+    """
+
+    def __init__(self, weights: BinaryIO | None = None) -> None:
         self._weights = weights
         self._inputs: list[onnx.ValueInfoProto] = []
         self._nodes: list[onnx.NodeProto] = []
@@ -37,12 +40,12 @@ class Graph:
         return output
 
     def integers(self, *values: int) -> str:
-        name = f"constant{len(self._constants)}"
-        self._constants.append(numpy_helper.from_array(np.array(values, np.int64), name))
-        return name
+        return self._inline(np.array(values, np.int64))
 
     def constant(self, array: NDArray[Any]) -> str:
         """Written at once, so that converting holds one layer in memory and not the model."""
+        if self._weights is None:
+            return self._inline(array)
         offset = self._weights.seek(-self._weights.tell() % ALIGNMENT, 1)
         self._weights.write(array.tobytes())
         tensor = TensorProto(
@@ -58,7 +61,16 @@ class Graph:
         return tensor.name
 
     def save(self, path: Path, outputs: Sequence[str]) -> None:
+        path.write_bytes(self.serialised(path.stem, outputs))
+
+    def serialised(self, title: str, outputs: Sequence[str]) -> bytes:
         results = [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in outputs]
-        graph = helper.make_graph(self._nodes, path.stem, self._inputs, results, self._constants)
+        graph = helper.make_graph(self._nodes, title, self._inputs, results, self._constants)
         opsets = [helper.make_opsetid("", 17), helper.make_opsetid(RUNTIME, 1)]
-        onnx.save(helper.make_model(graph, opset_imports=opsets, ir_version=9), path)
+        model = helper.make_model(graph, opset_imports=opsets, ir_version=9)
+        return bytes(model.SerializeToString())
+
+    def _inline(self, array: NDArray[Any]) -> str:
+        name = f"constant{len(self._constants)}"
+        self._constants.append(numpy_helper.from_array(array, name))
+        return name

@@ -5,10 +5,12 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 
 from tests.speech import recordings
 from voiceagents import LISTENING_RATE, ModelError, ModelUnavailableError
+from voiceagents.testing import on_virtual_time
 from voiceagents_plugins import silero
 
 SHIPPED = Path(find_spec("faster_whisper").origin).parent / "assets" / "silero_vad_v6.onnx"
@@ -71,16 +73,56 @@ async def test_unbroken_speech_is_scored_exactly_as_by_the_plain_model(vad):
     assert (await scores(vad.scorer(), speech))[:-1] == pytest.approx(expected[:-1], abs=1e-4)
 
 
-async def test_calls_that_share_the_model_score_as_they_do_alone(vad, words):
-    async def call(word):
-        score, result = vad.scorer(), []
-        for window in windows(word.samples):
-            result.append(await score(window))
-            await asyncio.sleep(0)
-        return result
+async def live_call(vad, samples, starts_in=0.0):
+    """Each window's score, and how long it took."""
+    score, clock, results = vad.scorer(), asyncio.get_running_loop().time, []
+    began = clock() + starts_in
+    for index, window in enumerate(windows(samples)):
+        await asyncio.sleep(began + index * 0.032 - clock())
+        asked = clock()
+        results.append((await score(window), clock() - asked))
+    return np.array(results).T
 
-    alone = [await call(word) for _, word in words]
-    assert await asyncio.gather(*(call(word) for _, word in words)) == alone
+
+def crowd(vad, words, seconds=2):
+    """Thirty calls, no two of them alike, that end in enough silence for the state to fade."""
+    sounds = [np.roll(words[n % len(words)][1].samples, 99 * n) for n in range(30)]
+    sounds = [np.pad(sound, (0, seconds * LISTENING_RATE - len(sound))) for sound in sounds]
+    return sounds, [asyncio.create_task(live_call(vad, s, n / 999)) for n, s in enumerate(sounds)]
+
+
+@on_virtual_time
+async def test_many_calls_wait_briefly_for_each_other_and_score_as_they_do_alone(vad, words):
+    await vad.load()
+    sounds, calls = crowd(vad, words)
+    for sound, (together, waits) in zip(sounds, await asyncio.gather(*calls), strict=True):
+        assert 0 < waits.max() < 0.0051
+        await asyncio.sleep(1)
+        alone, waits = await live_call(vad, sound)
+        assert waits.max() == 0
+        assert together == pytest.approx(alone, abs=1e-4)
+
+
+@on_virtual_time
+async def test_among_many_calls_a_backlog_waits_once_and_a_hang_up_harms_no_other(vad, words):
+    await vad.load()
+    _, calls = crowd(vad, words)
+    await asyncio.sleep(1)
+    leaving = asyncio.create_task(vad.scorer()(hiss(0.032, 60)))
+    await asyncio.sleep(0)
+    assert leaving.cancel()
+    began = (clock := asyncio.get_running_loop().time)()
+    await scores(vad.scorer(), hiss(3, 60))
+    assert clock() - began < 0.0051
+    await asyncio.gather(*calls)
+
+
+async def test_a_model_with_the_same_inputs_and_other_arithmetic_is_refused(tmp_path):
+    model = onnx.load(SHIPPED)
+    next(node for node in model.graph.node if node.op_type == "Sqrt").op_type = "Abs"
+    onnx.save(model, tmp_path / "vad.onnx")
+    with pytest.raises(ModelError, match=r"another model.*silero_vad_v6.onnx"):
+        await silero.VAD(tmp_path / "vad.onnx").load()
 
 
 def test_it_works_unloaded_and_on_one_event_loop_after_another():
