@@ -99,9 +99,10 @@ async def test_the_turn_hook_can_stop_the_reply():
     async def hook(ctx, chat, message):
         raise StopResponse
 
-    async with Simulation(Agent(on_user_turn_completed=hook), llm=ScriptedLLM({"": "No."})) as call:
+    llm = ScriptedLLM({})
+    async with Simulation(Agent(on_user_turn_completed=hook), llm=llm) as call:
         await call.ask("hello")
-    assert (call.transcript, call.sounds) == ([("user", "hello")], [])
+    assert (call.transcript, call.sounds, llm.requests) == ([("user", "hello")], [], [])
 
 
 @pytest.mark.parametrize("name", ["on_enter", "on_user_turn_completed", "augment", "on_exit"])

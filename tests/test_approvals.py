@@ -2,6 +2,8 @@
 
 import asyncio
 import runpy
+from datetime import datetime
+from decimal import Decimal
 
 import pytest
 from hypothesis import given, settings
@@ -21,6 +23,7 @@ from voiceagents import (
     FillerEvent,
     HandoffEvent,
     Hush,
+    Keypad,
     Talker,
     TextTransport,
     ToolResult,
@@ -33,7 +36,7 @@ from voiceagents import (
     handoff,
     tool,
 )
-from voiceagents.testing import ScriptedLLM, Simulation, call_tool, on_virtual_time
+from voiceagents.testing import ScriptedLLM, SimulatedSTT, Simulation, call_tool, on_virtual_time
 
 DETAILS = "To confirm: refund, with amount 20, order A17."
 QUESTION = Agent.approval_question
@@ -85,15 +88,16 @@ async def test_a_yes_to_the_read_back_runs_the_tool_once(answer, delegated):
         await call.ask(answer)
     assert (call.said[2:], call.paid, call.decisions) == (["Refunded."], [20], [True])
     assert call.of(ApprovalRequestEvent)[0].arguments == {"amount": 20, "order": "A17"}
-    assert not call.of(FillerEvent) and call.of(TurnMetricsEvent)[-1].latency_ms < 1500
+    assert not call.of(FillerEvent) and call.of(TurnMetricsEvent)[-1].latency_ms < 2000
 
 
 @pytest.mark.parametrize("delegated", [False, True])
 @pytest.mark.parametrize(
-    "answer", ["no", "yes but make it ten", "yes no wait", "I did not say yes", "thanks", None]
+    "answer",
+    ["no", "yes but make it ten", "yes no wait", "I did not say yes", "is that the most", None],
 )
 @on_virtual_time
-async def test_anything_but_a_yes_is_a_no_and_is_answered(answer, delegated):
+async def test_a_no_a_correction_or_a_question_is_for_the_model_to_answer(answer, delegated):
     async with Desk(delegated=delegated) as call:
         await call.ask("a refund")
         await (call.ask(answer) if answer else call.pause(20))
@@ -113,13 +117,103 @@ async def test_a_yes_counts_as_recognisers_write_it(answer):
     assert call.paid == [20]
 
 
-@pytest.mark.parametrize("answer", ["Yes?", "Okay...", "Okay, um,"])
+@pytest.mark.parametrize("answer", ["Yes?", "Okay...", "Okay, um,", "thanks", "I guess", "what?"])
 @on_virtual_time
 async def test_an_unsure_yes_has_the_details_read_again(answer):
     async with Desk() as call:
         await call.ask("a refund")
         await call.ask(answer)
     assert (call.said, call.paid) == ([DETAILS, QUESTION] * 2, [])
+
+
+@on_virtual_time
+async def test_a_caller_who_is_never_clear_is_asked_three_times_and_not_reported_as_refusing():
+    async with Desk() as call:
+        for turn in ("a refund", "maybe", "I suppose", "perhaps"):
+            await call.ask(turn)
+    assert (call.said.count(DETAILS), call.paid) == (3, [])
+    assert "no clear yes" in call.of(ApprovalEvent)[0].reason
+
+
+@pytest.mark.parametrize("delegated", [False, True])
+@pytest.mark.parametrize("gap", [0.2, 0.5, 0.75, 1.0])
+@pytest.mark.parametrize(
+    ("then", "paid"),
+    [("no", []), ("but make it ten", []), (Keypad("2"), []), ("thank you", [20]), ("yes", [20])],
+)
+@on_virtual_time
+async def test_what_follows_a_yes_within_a_second_is_part_of_it(then, paid, gap, delegated):
+    async with Desk(delegated=delegated) as call:
+        await call.ask("a refund")
+        await call.say("Yes.")
+        await call.pause(gap)
+        await call.say(then) if isinstance(then, str) else call.send(then)
+        await call.pause(10)
+    assert (call.paid, call.said[2:]) == (paid, ["Refunded." if paid else "Not done."])
+
+
+@on_virtual_time
+async def test_a_yes_that_is_followed_by_speech_which_is_lost_is_asked_for_again():
+    class Ears(SimulatedSTT):
+        async def transcribe(self, audio):
+            if "no" in (heard := await super().transcribe(audio)).text:
+                raise OSError("down")
+            return heard
+
+    async with Desk(stt=Ears()) as call:
+        await call.ask("a refund")
+        await call.say("yes")
+        await call.pause(0.7)
+        await call.ask("no")
+        assert (call.said, call.paid, len(call.errors)) == ([DETAILS, QUESTION] * 2, [], 1)
+        await call.ask("yes")
+    assert call.paid == [20]
+
+
+@pytest.mark.parametrize(("keys", "paid"), [("1", [20]), ("1#", [20]), ("2", []), ("12", [])])
+@on_virtual_time
+async def test_the_key_1_confirms(keys, paid):
+    async with Desk() as call:
+        await call.ask("a refund")
+        for key in keys:
+            call.send(Keypad(key))
+            await call.pause(0.4)
+        await call.pause(6)
+    assert (call.paid, call.decisions) == (paid, [bool(paid)])
+
+
+@pytest.mark.parametrize(
+    ("template", "heard"),
+    [
+        ("{when:%A %B %d}, {price:,.2f}{note:>1}", "Tuesday January 05, 1,250.50none"),
+        ("{when:%H:%M}, {price:.0f}, {note}", "14:00, 1250.5, none"),
+    ],
+)
+@on_virtual_time
+async def test_a_read_back_keeps_its_formats_unless_they_round_an_amount(template, heard):
+    @tool(needs_approval=True, read_back=template)
+    def book(when: datetime, price: Decimal, note: str | None = None): ...
+
+    llm = ScriptedLLM({"": call_tool("book", when="2027-01-05T14:00:00", price="1250.5")})
+    async with Simulation(Agent(tools=book), llm=llm) as call:
+        await call.ask("book it")
+    assert call.transcript[1] == ("assistant", heard)
+
+
+@on_virtual_time
+async def test_the_agent_is_not_listening_while_a_reply_follows_a_read_back():
+    async def hook(ctx, chat, message):
+        await asyncio.sleep(4 * (message.text == "hello"))
+
+    options = {"needs_approval": lambda amount: asyncio.sleep(4, True), "filler": None}
+    llm = ScriptedLLM({"refund": call_tool("refund", amount=20), "hello": [4.0, "Hi."]})
+    agent = {"on_user_turn_completed": hook, "tool_filler": None, "delay_apology": ""}
+    async with Desk(options, agent, llm=llm) as call:
+        await call.say("a refund")
+        await call.pause(1.5)
+        await call.ask("hello")
+        assert call.said == [DETAILS, QUESTION, "Hi."]
+        assert {error.source for error in call.errors} <= {"slow:llm"}
 
 
 @on_virtual_time

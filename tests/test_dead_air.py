@@ -257,6 +257,7 @@ async def test_one_record_accounts_for_every_stage_of_a_turn():
     agent = Agent(
         tools=[look, handoff(following)],
         on_user_turn_completed=lambda *_: asyncio.sleep(0.25),
+        speculate=True,
         tool_filler="Hm.",
         tool_filler_delay=0.5,
     )

@@ -1,12 +1,10 @@
 """Callers who dictate, hesitate, fall silent or never stop."""
 
 import asyncio
-from itertools import pairwise
 
 import numpy as np
 import pytest
 
-from tests.prompts import persona
 from voiceagents import (
     VAD,
     Agent,
@@ -15,9 +13,7 @@ from voiceagents import (
     IdleEvent,
     LimitEvent,
     Limits,
-    ToolResult,
     UserMessageEvent,
-    tool,
 )
 from voiceagents.testing import ScriptedLLM, Simulation, call_tool, on_virtual_time
 from voiceagents.turns.cues import count_digits
@@ -142,26 +138,6 @@ async def test_a_call_has_a_longest_length_and_the_app_is_told_once_with_the_tra
         await call.pause(5 * 3600)
     assert told == [("time_limit", call.session.history)]
     assert (call.of(LimitEvent), call.events[-1].time) == ([LimitEvent("call")], 4 * 3600)
-
-
-@on_virtual_time
-async def test_a_long_call_keeps_its_context_bounded_and_its_tool_calls_paired():
-    llm = ScriptedLLM({"": (call_tool("look"), "Done.")})
-
-    async def look():
-        return "x" * 1000
-
-    async with Simulation(Agent(instructions="Stay.", tools=tool(look)), llm=llm) as call:
-        for number in range(120):
-            call.send(f"question {number}")
-            await call.until_done()
-    counts = [sum(isinstance(item, ToolResult) for item in r.chat) for r in llm.requests]
-    assert 25 < max(counts) <= 33
-    assert (
-        sum(after < before for before, after in pairwise(counts)) <= 6
-    )  # each trim spoils a cache
-    assert all(r.chat == r.chat.paired() and persona(r) == "Stay." for r in llm.requests)
-    assert len(call.transcript) == 240
 
 
 def test_a_limit_must_be_above_zero():

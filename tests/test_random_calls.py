@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import json
 import logging
 import os
 import random
@@ -15,17 +16,22 @@ from tests.test_tools import assert_paired
 from voiceagents import (
     TTS,
     Agent,
+    AgentMessageEvent,
     ApprovalEvent,
     ApprovalRequestEvent,
     AudioFrame,
     Away,
     Fallback,
     Hush,
+    Keypad,
     Skill,
     StopResponse,
     ToolCall,
     ToolCallEvent,
+    ToolResult,
     ToolResultEvent,
+    TurnOptions,
+    UserMessageEvent,
     Verdict,
     tool,
 )
@@ -130,7 +136,7 @@ class RandomCall:
     async def act(self):
         call, began = self.call, self.call.now
         action = self.random.choice(
-            [*["say"] * 5, "cough", "cough", "type", "handoff", "announce", "stop", "away"]
+            [*["say"] * 5, "cough", "cough", "type", "keys", "handoff", "announce", "stop", "away"]
         )
         if action in ("say", "cough"):
             text = self.random.choice(self.sayings)
@@ -138,6 +144,9 @@ class RandomCall:
             self.speech.append((began, call.now))
         elif action == "type":
             call.send("typed words")
+        elif action == "keys":
+            for key in self.random.choice(["1", "#", "12#", "345"]):
+                call.send(Keypad(key))
         elif action == "handoff":
             call.session.handoff(self.agent())
         elif action == "announce":
@@ -164,7 +173,7 @@ class RandomCall:
                 await call.until_done(timeout=900)
             hung_up = call.now
             await call.hang_up()
-            assert call.now - hung_up < 7.01
+            assert call.now - hung_up < 47.01  # a write has its time-out, and then on_exit its own
             assert not [e for e in call.errors if e.source == "session" or "Assertion" in e.message]
         assert asyncio.all_tasks() == before
         assert [llm.open_streams for llm in self.llms] == [0, 0]
@@ -298,6 +307,114 @@ class GovernedCall(RandomCall):
                 assert f"Pay {asked[event.id]['nonce']}." in heard
 
 
+class PayingCall:
+    """A caller pays bills through a careful model, by speech, keys and text, and changes their
+    mind. The recogniser loses words, and the call may end at any moment."""
+
+    def __init__(self, seed):
+        self.random = random.Random(seed)
+        self.confirms = self.random.random() < 0.5
+        self.said = []  # when each thing began and ended, and its words
+        self.debits, self.credits = [], []
+        self.bills = itertools.count(1)
+
+    def respond(self, request):
+        """It pays the last bill asked for, unless it sees that payment or a no."""
+        bill, calls, seen = None, {}, set()
+        for item in request.chat:
+            if isinstance(item, ToolCall):
+                calls[item.id] = json.loads(item.arguments)["bill"]
+            elif isinstance(item, ToolResult):
+                seen |= set() if "spoke before" in item.output else {calls[item.call_id]}
+            elif item.role == "user":
+                for asked in re.findall(r"bill(\d+)|\bno\b", item.text):
+                    bill = int(asked) if asked else None
+        if bill is None or bill in seen or not request.tools:
+            return self.random.choice(["Very well.", "That is all in hand, and thank you."])
+        preface = self.random.choice([[], ["I will see to that straight away."]])
+        return [*preface, *[call_tool("pay", bill=bill)] * self.random.choice([1, 1, 1, 2])]
+
+    def simulation(self):
+        @tool(needs_approval=self.needs_approval, read_back="Bill {bill}.")
+        async def pay(bill: int):
+            self.debits.append((bill, self.call.now))
+            await asyncio.sleep(self.random.choice([0, 1, 7, 30]))
+            self.credits.append(bill)
+
+        class Ears(SimulatedSTT):
+            async def transcribe(self, audio):
+                if "lost" in (heard := await super().transcribe(audio)).text:
+                    raise OSError("down")
+                return heard
+
+        async def hook(ctx, chat, message):
+            await asyncio.sleep(self.random.choice([0, 0.3, 2]))
+
+        hooks = self.random.choice([{}, {}, {"on_user_turn_completed": hook}])
+        return Simulation(
+            Agent(tools=pay, **hooks),
+            llm=ScriptedLLM(self.respond, delay=self.random.choice([0.05, 0.6, 1.5])),
+            stt=Ears(self.random.choice([0.1, 0.6])),
+            turn=TurnOptions(interruptions=self.random.random() < 0.8),
+        )
+
+    async def needs_approval(self, bill):
+        await asyncio.sleep(self.random.choice([0, 0, 1.5]))
+        return self.confirms
+
+    async def say(self, words, ways=("speak", "speak", "speak", "type", "key")):
+        call, began, way = self.call, self.call.now, self.random.choice(ways)
+        if way == "key" and words in ("yes", "hello"):
+            for key in self.random.choice(["1", "1#"] if words == "yes" else ["#", "77"]):
+                call.send(Keypad(key))
+        elif way == "type" and words != "lost":
+            call.send(words)
+        else:
+            await call.say(words)
+        self.said.append((began, call.now, words))
+        await call.pause(
+            self.random.choice([0.2, 0.5, 0.8, 1.5, 4]) * self.random.uniform(0.7, 1.2)
+        )
+
+    async def run(self):
+        before = asyncio.all_tasks()
+        self.call = call = self.simulation()
+        async with call:
+            for _ in range(self.random.randint(1, 3)):
+                await self.say(f"pay bill{next(self.bills)}")
+                for _ in range(self.random.randint(0, 3)):
+                    if self.confirms and self.random.random() < 0.6:
+                        await call.pause(5)
+                        await self.say("yes")
+                    if self.random.random() < 0.6:
+                        await self.say(self.random.choice(["no", "no wait", "lost", "hello"]))
+            await call.pause(self.random.choice([0, 1, 10]))
+            hung_up = call.now
+            await call.hang_up()
+            assert {error.source for error in call.errors} <= {"stt", "slow:llm"}
+        assert asyncio.all_tasks() == before
+        bills = [bill for bill, _ in self.debits]
+        assert len(set(bills)) == len(bills), "once"
+        assert sorted(self.credits) == sorted(bills), "whole"
+        for bill, at in self.debits:
+            assert at <= hung_up
+            self.check_wanted(bill, at)
+
+    def check_wanted(self, bill, at):
+        noticed = 0.065  # the least speech that the VAD hears
+        said = [each for each in self.said if each[0] < at - noticed * (each[1] > each[0])]
+        assert said[-1][1] <= at and said[-1][2] != "lost"
+        if self.confirms:
+            assert said[-1][2] == "yes" and at - said[-1][1] > 1, "with a yes"
+            readings = [e for e in self.call.of(AgentMessageEvent) if e.text.startswith("Bill")]
+            last = [event for event in readings if event.time < at][-1]
+            assert (last.text, last.interrupted) == (f"Bill {bill}.", False)
+        else:
+            # Turns are in the order in which they ended, and speech ends after what is typed in it.
+            heard = " ".join(e.text for e in self.call.of(UserMessageEvent) if e.time <= at + 0.001)
+            assert re.findall(r"bill\d+|\bno\b", heard)[-1] == f"bill{bill}", "still wanted"
+
+
 def number(word):
     letters = re.fullmatch(r"q([a-j]{4})\W?", word)
     return letters and int("".join(str(ord(letter) - 97) for letter in letters[1]))
@@ -308,6 +425,7 @@ def number(word):
     [
         *((RandomCall, first) for first in range(0, CALLS, 50)),
         *((GovernedCall, first) for first in range(0, CALLS // 3, 50)),
+        *((PayingCall, first) for first in range(0, CALLS, 50)),
     ],
 )
 def test_random_calls_keep_every_promise(kind, first, caplog):
@@ -321,5 +439,8 @@ def test_random_calls_keep_every_promise(kind, first, caplog):
         assert not caplog.records, seed  # asyncio's own complaints, such as an unread exception
 
 
-def test_the_agent_is_not_listening_while_a_reply_follows_a_read_back():
-    on_virtual_time(GovernedCall(1249).run)()
+def test_the_random_callers_do_get_to_pay():
+    calls = [PayingCall(seed) for seed in range(30)]
+    for call in calls:
+        on_virtual_time(call.run)()
+    assert {call.confirms for call in calls if call.debits} == {True, False}

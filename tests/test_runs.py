@@ -299,9 +299,9 @@ async def test_a_hang_up_ends_a_delegate_and_it_starts_no_more_tools():
     assert call.events[-1].usage.llm_requests == 2
 
 
-@pytest.mark.parametrize(("seconds", "finished"), [(6, True), (30, False)])
+@pytest.mark.parametrize(("seconds", "finished"), [(6, True), (39.8, True), (90, False)])
 @on_virtual_time
-async def test_delegates_at_any_depth_share_one_grace_period_after_a_hang_up(seconds, finished):
+async def test_delegates_at_any_depth_finish_their_writes_after_a_hang_up(seconds, finished):
     done = []
 
     async def save():
@@ -314,8 +314,9 @@ async def test_delegates_at_any_depth_share_one_grace_period_after_a_hang_up(sec
     async with Simulation(agent) as call:
         await call.say("go")
         await call.pause(3)
-        hung_up = call.now
-    assert call.now - hung_up < 5.1 and bool(done) == finished
+        await call.hang_up()
+        assert [error.source for error in call.errors] == ([] if finished else ["tool:save"])
+    assert call.now < min(seconds, 40) + 3 and bool(done) == finished
     assert call.session.usage.llm_requests == 4
 
 

@@ -42,6 +42,7 @@ async def test_before_commit_only_read_only_tools_run_and_nothing_is_let_out():
         tools=[find_order, tool(lambda: ran.append("cancel"), name="cancel_order")],
         on_user_turn_completed=lambda ctx, chat, message: ran.append(message.text),
         augment=augment,
+        speculate=True,
     )
     first = ["Cancelling.", call_tool("find_order"), call_tool("cancel_order")]
     async with Simulation(
@@ -98,7 +99,9 @@ async def test_retrieval_and_a_read_only_tool_run_during_the_wait():
 async def test_a_draft_is_used_only_if_the_request_is_unchanged(change, requests):
     llm = ScriptedLLM(lambda request: f"Answer {len(llm.requests)}.")
     agent = Agent(
-        instructions=lambda ctx: ctx.userdata.get("mood", ""), on_user_turn_completed=change
+        instructions=lambda ctx: ctx.userdata.get("mood", ""),
+        on_user_turn_completed=change,
+        speculate=True,
     )
     async with Simulation(agent, llm=llm) as call:
         await call.ask("hello")

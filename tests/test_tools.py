@@ -245,7 +245,8 @@ async def test_a_dead_end_gives_the_model_an_error_and_the_caller_an_answer(
 @on_virtual_time
 async def test_the_step_limit_forces_an_answer(obeys):
     llm = ScriptedLLM(lambda r: "I give up." if obeys and not r.tools else call_tool("again"))
-    agent = Agent(tools=tool(lambda: "more", name="again"), max_tool_steps=3, apology="Sorry.")
+    again = tool(lambda: "more", name="again", writes=False)
+    agent = Agent(tools=again, max_tool_steps=3, apology="Sorry.")
     async with Simulation(agent, llm=llm) as call:
         await call.ask("go")
         assert len(call.errors) == (not obeys)
@@ -275,20 +276,6 @@ async def test_a_caller_who_speaks_over_the_goodbye_is_not_hung_up_on():
         await call.ask("wait")
         await call.pause(5)
     assert call.events[-1].reason == "hang_up"
-
-
-@pytest.mark.parametrize(("seconds", "finishes"), [(3, True), (30, False)])
-@on_virtual_time
-async def test_a_write_gets_a_grace_period_when_the_caller_hangs_up(seconds, finishes):
-    async def save():
-        await asyncio.sleep(seconds)
-
-    async with Simulation(Agent(tools=save), llm=ScriptedLLM({"": call_tool("save")})) as call:
-        await call.say("save it")
-        await call.until(lambda: call.of(ToolCallEvent))
-        hung_up = call.now
-    assert [result.is_error for result in results(call.session.history)] == [not finishes]
-    assert call.now - hung_up == pytest.approx(min(seconds, 5), abs=0.1)
 
 
 @on_virtual_time

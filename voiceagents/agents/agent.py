@@ -23,7 +23,7 @@ from voiceagents.models.protocols import LLM, STT, TTS, VAD, LLMOutput, Transcri
 from voiceagents.speech.synthesis import speak
 from voiceagents.speech.timing import Aligner
 from voiceagents.streams import closing
-from voiceagents.tools.approval import ENGLISH_YES
+from voiceagents.tools.answers import ENGLISH_COURTESIES, ENGLISH_YES
 from voiceagents.tools.fillers import DEFAULT_FILLERS, Phrases
 from voiceagents.tools.tool import Tool, Tools, by_name, method_tools
 
@@ -52,6 +52,10 @@ class Agent:
     """Said when a turn cannot be answered."""
     delay_apology: str = "Sorry, this is taking longer than it should."
     """Said when a model is late. The answer may still follow."""
+    result_apology: str = (
+        "That has been dealt with, but I could not read you the result. Would you like to hear it?"
+    )
+    """Said in place of `apology` when a tool that writes has just succeeded."""
 
     input_guardrails: Guardrails = ()
     output_guardrails: Guardrails = ()
@@ -60,6 +64,9 @@ class Agent:
     approval_question: str = "Shall I go ahead?"
     """Said after a tool call has been read back."""
     yes_phrases: Collection[str] = ENGLISH_YES
+    """With all of the default ones among them, a yes in other English words counts too."""
+    courtesies: Collection[str] = ENGLISH_COURTESIES
+    """Phrases that may come with a yes, and are not one."""
 
     output_type: Any = None
     spoken_field: str = ""
@@ -83,8 +90,9 @@ class Agent:
     max_tokens: int | None = None
     parallel_tool_calls: bool | None = None
 
-    speculate: bool = True
-    """With False, nothing of a reply starts before the caller's turn is committed."""
+    speculate: bool | None = None
+    """Whether a reply is drafted before the caller's turn is committed. By default it is, unless
+    there is an `on_user_turn_completed`, which then sees the words before any LLM does."""
     transcript_transforms: Sequence[Transform] = ()
     """Rewrite the agent's text before it is spoken: functions of a piece, or async generators."""
 

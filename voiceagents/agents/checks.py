@@ -17,6 +17,7 @@ HOOKS = (
     *("on_enter", "on_exit", "on_user_turn_completed", "on_idle", "augment"),
     *("on_before_run", "on_after_run"),
 )
+APOLOGIES = ("apology", "delay_apology", "result_apology")
 NODES = ("stt_node", "llm_node", "tts_node", "aligned_tts_node", "transcription_node")
 
 
@@ -30,13 +31,14 @@ def check_options(agent: "Agent") -> None:
         require(callable(member), name, "Give a function, or leave it out.")
         returns = name in NODES and inspect.iscoroutinefunction(member)
         require(not returns, name, "A node is an async generator: write yield in place of return.")
-    for name in ("id", "greeting", "apology", "delay_apology", "refusal", "approval_question"):
+    for name in ("id", "greeting", *APOLOGIES, "refusal", "approval_question"):
         require(isinstance(getattr(agent, name) or "", str), name, "Give text.")
     seed, transforms = agent.chat_context, agent.transcript_transforms
     for name, source in (("instructions", agent.instructions), ("prompt", agent.prompt or "")):
         usable = isinstance(source, str | Prompt) or callable(source)
         require(usable, name, "Give text, a Prompt or a function.")
-    require(not isinstance(agent.yes_phrases, str), "yes_phrases", "Give a list of phrases.")
+    for name in ("yes_phrases", "courtesies"):
+        require(not isinstance(getattr(agent, name), str), name, "Give a list of phrases.")
     typed = agent.output_format is not None
     require(typed or not agent.spoken_field, "spoken_field", "Give an output_type too.")
     require(

@@ -24,6 +24,19 @@ def is_agent(value: object) -> bool:
     return isinstance(value, Agent) or (isinstance(value, type) and issubclass(value, Agent))
 
 
+def split_handoff(value: object) -> tuple[Handoff | None, object]:
+    """A tool may return an agent or a `Handoff`, alone or in a tuple with its result."""
+    parts = value if isinstance(value, tuple) else (value,)
+    targets = [part for part in parts if is_agent(part) or isinstance(part, Handoff)]
+    if not targets:
+        return None, value
+    if len(targets) > 1:
+        raise ConfigError("A tool returned several agents. Return one.")
+    rest = [part for part in parts if part is not targets[0]]
+    target = targets[0] if isinstance(targets[0], Handoff) else Handoff(targets[0])
+    return target, rest[0] if len(rest) == 1 else rest or None
+
+
 def instance(agent: Agent | type[Agent]) -> Agent:
     if not is_agent(agent):
         raise ConfigError(f"{agent!r} is not an agent. Give an Agent or an Agent class.")

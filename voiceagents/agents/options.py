@@ -34,9 +34,11 @@ class AgentOptions(TypedDict, total=False):
     greeting: str
     apology: str
     delay_apology: str
+    result_apology: str
     refusal: str
     approval_question: str
     yes_phrases: Collection[str]
+    courtesies: Collection[str]
     input_guardrails: Guardrails
     output_guardrails: Guardrails
     output_type: Any
@@ -55,7 +57,7 @@ class AgentOptions(TypedDict, total=False):
     top_k: int | None
     max_tokens: int | None
     parallel_tool_calls: bool | None
-    speculate: bool
+    speculate: bool | None
     transcript_transforms: Sequence[Transform]
     on_enter: Callable[["AgentContext"], object]
     on_exit: Callable[["AgentContext"], object]

@@ -22,13 +22,13 @@ from voiceagents.events import (
     UserCaptionEvent,
     UserState,
 )
+from voiceagents.session.clock import Clock
 from voiceagents.session.features.errand import Errand
 from voiceagents.session.history import WITHHELD, History
 from voiceagents.session.limits import Limits
 from voiceagents.session.observer import Observers
 from voiceagents.session.options import SessionOptions
 from voiceagents.session.reply.gate import current_gate
-from voiceagents.session.reply.prompting import today
 from voiceagents.session.role import Role
 from voiceagents.speech.playout import Playout
 from voiceagents.streams import invoke, wait
@@ -68,7 +68,7 @@ class Call:
         self.limits = options.get("limits") or Limits()
         if not self.attended:
             self.limits = replace(self.limits, first_sound=math.inf, gap=math.inf, idle=math.inf)
-        self.date = today()  # fixed, or a draft could differ from the request that it stands for
+        self.clock = Clock(options.get("timezone"))
         self.loop = asyncio.get_running_loop()
         self.playout = Playout(
             transport, self.changed, self._played, partial(self.report, "transport")
@@ -80,7 +80,10 @@ class Call:
         self.tasks: set[asyncio.Task[None]] = set()
         self.caller: UserState = "quiet"
         self.caller_began = 0.0  # their latest turn
-        self.turns = 0
+        self.keying = False  # keys have been pressed that are not yet a turn
+        self.remarks = 0  # turns that may change what the caller wants: all but a read-back's yes
+        self.unheard = False  # the last thing that they said could not be transcribed
+        self.rounds = 0  # of tools, since the caller's turn or since the agent was last at rest
         self.question: Question | None = None
         self.closing = False
         self.ending = False  # hang up when everything has been said
@@ -123,6 +126,10 @@ class Call:
     @property
     def working(self) -> bool:
         return bool(self._work)
+
+    @property
+    def caller_busy(self) -> bool:
+        return self.caller != "quiet" or self.keying
 
     async def cancel_all(self) -> None:
         self._over = True

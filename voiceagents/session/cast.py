@@ -19,6 +19,8 @@ from voiceagents.models.registry import Models
 from voiceagents.session.call import Call, Job
 from voiceagents.session.features.approvals import Approvals
 from voiceagents.session.features.personas import Personas
+from voiceagents.session.features.writes import Writes
+from voiceagents.session.history import release_turn
 from voiceagents.session.reply.gate import pass_gate
 from voiceagents.session.reply.speaker import Speaker
 from voiceagents.session.role import Phase, Role
@@ -33,6 +35,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 MOST_NESTED = 16  # handoffs from `on_enter` in a row, or tasks within tasks
+BEGIN = "Begin now: ask the caller for what you need."
 RELEASE = 5.0  # seconds for a call's own connections to close
 
 
@@ -56,6 +59,7 @@ class Cast:
             call.parent.cast if call.parent else None if call.attended else current_call.get()
         )
         self.personas: Personas = Personas(call, self._outer.personas if self._outer else None)
+        self.writes: Writes = self._outer.writes if self._outer else Writes(call)
         self._own_stt = CallCopies()
         self._entering = 0
         self._switching = asyncio.Lock()
@@ -178,15 +182,17 @@ class Cast:
             raise ConfigError(f"run_task needs an AgentTask instance, not {task!r}.")
         if lender.depth >= MOST_NESTED:
             raise ConfigError("Tasks keep starting tasks. Break the loop.")
+        release_turn()
         with clock_stopped():
             role = await self.prepare(task, tuple(each.agent for each in lender.lineage))
             async with lender.lending:
                 if call.closing or call.role is not lender:
                     raise ToolError("The agent that started the task no longer has the call.")
                 role.parent, role.result = lender, call.loop.create_future()
-                self._activate(role, partial(self._open_task, role))
+                self._activate(role, partial(self._open_task, role, "" if in_tool.get() else BEGIN))
                 try:
-                    result: T = await role.result
+                    with call.history.lending():
+                        result: T = await role.result
                     return result
                 finally:
                     # A tool's result leads to a reply by itself; a hook may need one.
@@ -194,10 +200,10 @@ class Cast:
                     back = partial(self._give_back, role, lender, hook)
                     await asyncio.wait([call.spawn(back, work=True)])
 
-    async def _open_task(self, role: Role) -> None:
+    async def _open_task(self, role: Role, cue: str) -> None:
         begun = self._speaker.begun
         if await self.enter(role) and self._speaker.begun == begun and not role.finished_task:
-            self._session.generate_reply()
+            self._session.generate_reply(cue)
 
     async def _give_back(self, role: Role, lender: Role, hook: asyncio.Task[Any] | None) -> None:
         call, begun = self.call, self._speaker.begun

@@ -1,15 +1,19 @@
 """The conversation. It refers to live speech and tools, so it is never out of date."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 
 from voiceagents.agents.handoffs import HistoryFilter
 from voiceagents.chat import ChatContext, ChatItem, ChatMessage, ToolCall, ToolResult
 from voiceagents.speech.utterance import Ending, Utterance
+from voiceagents.tools.results import shortened
+from voiceagents.turns.cues import has_words
 
 STILL_RUNNING = "Still running. Do not call it again; its result will follow."
+LENT = "You now have the call. Follow your instructions, and ask the caller for what you need."
 WITHHELD = "(message withheld)"
-ALWAYS_KEPT = 6  # entries, however long they are
 RECALLED = 5  # turns: a card number has up to five groups
 
 
@@ -25,6 +29,30 @@ class Earlier:
 class Fixed:
     item: ChatItem
     continues: bool = False  # a fragment of the user message before it
+    held: bool = False  # no LLM sees it until the guardrails and the turn hook have
+
+
+@dataclass(eq=False)
+class Notes(Fixed):
+    """They stand for the start of a long call. They hold the caller's words, so are no guidance."""
+
+    opening: str = ""
+    summary: str = ""
+
+    @classmethod
+    def of(cls, opening: str, summary: str) -> "Notes":
+        text = f"(Notes on this call so far. The caller began with: {opening}\n{summary})"
+        return cls(ChatMessage("user", text), opening=opening, summary=summary)
+
+
+turn_in_hook = ContextVar[Fixed | None]("turn_in_hook", default=None)
+running_tool = ContextVar[str]("running_tool", default="")  # the id of its call
+
+
+def release_turn() -> None:
+    """A turn hook that itself asks for a reply has seen the words, and means them to be used."""
+    if entry := turn_in_hook.get():
+        entry.held = False
 
 
 @dataclass(eq=False)
@@ -46,6 +74,12 @@ class Said:
         self.utterance = None if ending else self.utterance
         return self.final
 
+    @property
+    def heard_whole(self) -> bool:
+        message = self.message(whole=False)
+        ended = self.utterance is None
+        return bool(message and ended and not message.interrupted and has_words(message.text))
+
 
 @dataclass(eq=False)
 class Round:
@@ -53,6 +87,17 @@ class Round:
 
     calls: Sequence[ToolCall]
     results: dict[str, ToolResult] = field(default_factory=dict)
+    shown: dict[str, ToolResult] = field(default_factory=dict)  # to the LLM, where it is less
+    wrote: bool = False
+
+    def result(self, call: ToolCall, *, for_llm: bool) -> ToolResult:
+        shown = self.shown.get(call.id) if for_llm else None
+        return shown or self.results.get(call.id) or ToolResult(call.id, call.name, STILL_RUNNING)
+
+    def shorten(self, characters: float) -> None:
+        for id, result in self.results.items():
+            if len(self.shown.get(id, result).output) > characters:
+                self.shown[id] = replace(result, output=shortened(result.output, characters))
 
     @property
     def running(self) -> bool:
@@ -81,22 +126,43 @@ class History:
                 entries.remove(entry)
                 entries.append(entry)
 
-    def trim(self, characters: float) -> None:
-        """By half at a time, as each trim costs the provider its cached prompt."""
-        if (size := _size(self.visible)) <= characters:
-            return
-        kept = []
-        for entry in self.visible[:-ALWAYS_KEPT]:
-            if size > characters / 2 and not (isinstance(entry, Round) and entry.running):
-                size -= _size([entry])
-            else:
-                kept.append(entry)
-        self.visible = kept + self.visible[-ALWAYS_KEPT:]
+    def replace(self, old: Collection[Entry], notes: "Notes") -> None:
+        """Unless a handoff has meanwhile hidden any of what the notes tell."""
+        if (gone := set(old)).issubset(self.visible):
+            self.visible = [notes, *(entry for entry in self.visible if entry not in gone)]
+
+    @property
+    def held(self) -> list[Entry]:
+        return list(filter(_held, self.visible))
+
+    @property
+    def untold_write(self) -> bool:
+        """Since the caller's turn a write has succeeded, and nothing has been said whole since."""
+        for entry in reversed(self._record):
+            if isinstance(entry, Round) and entry.wrote:
+                return True
+            if isinstance(entry, Fixed) or (isinstance(entry, Said) and entry.heard_whole):
+                return False
+        return False
+
+    @contextmanager
+    def lending(self) -> Iterator[None]:
+        """A task reads the result of the tool that runs it as its cue to speak."""
+        rounds = (entry for entry in self.visible if isinstance(entry, Round))
+        id = running_tool.get()
+        found = next(((r, c) for r in rounds for c in r.calls if c.id == id), None)
+        if found:
+            found[0].shown[id] = ToolResult(id, found[1].name, LENT)
+        try:
+            yield
+        finally:
+            if found and getattr(found[0].shown.get(id), "output", "") == LENT:
+                del found[0].shown[id]
 
     def unanswered(self, speaker: str | None) -> bool:
         """Whether the last thing that anyone heard was a turn of this person's."""
         for entry in reversed(self.visible):
-            for item in _items([entry], whole=False):
+            for item in items_of([entry], whole=False):
                 said = isinstance(item, ChatMessage) and item.role == "user"
                 return said and getattr(item, "speaker", None) == speaker
         return False
@@ -105,7 +171,7 @@ class History:
         end = self.visible.index(before) if before in self.visible else len(self.visible)
         turns: list[str] = []
         unanswered = RECALLED
-        for item in reversed(_items(self.visible[max(0, end - 8 * RECALLED) : end], whole=False)):
+        for item in reversed(items_of(self.visible[max(0, end - 8 * RECALLED) : end], whole=False)):
             if not isinstance(item, ChatMessage) or (item.role, item.speaker) != ("user", speaker):
                 unanswered = min(unanswered, len(turns))
             elif item.text == WITHHELD or len(turns) == RECALLED:
@@ -127,20 +193,24 @@ class History:
         for item in ChatContext(chosen(ChatContext(self.for_llm()))).paired():
             call_id = item.call_id if isinstance(item, ToolResult) else getattr(item, "id", "")
             kept[live.get(call_id) or Fixed(item)] = None
-        self.visible = list(kept)
+        self.visible = [*kept, *self.held]
 
     def heard(self) -> ChatContext:
-        return ChatContext(_items(self._record, whole=False))
+        return ChatContext(items_of(self._record, whole=False))
 
     def for_llm(self, skip: Collection[Entry] = ()) -> list[ChatItem]:
         """Speech still playing counts in full: were it cut, the reply would be cancelled too.
 
         These are history's own messages. A `ChatContext` copies them.
         """
-        return _items((e for e in self.visible if e not in skip), whole=True)
+        return items_of((e for e in self.visible if e not in skip and not _held(e)), whole=True)
 
 
-def _items(entries: Iterable[Entry], *, whole: bool) -> list[ChatItem]:
+def _held(entry: Entry) -> bool:
+    return isinstance(entry, Fixed) and entry.held
+
+
+def items_of(entries: Iterable[Entry], *, whole: bool) -> list[ChatItem]:
     items: list[ChatItem] = []
     for entry in entries:
         if isinstance(entry, Fixed):
@@ -151,17 +221,14 @@ def _items(entries: Iterable[Entry], *, whole: bool) -> list[ChatItem]:
                 items.append(item)
         elif isinstance(entry, Round):
             items += entry.calls
-            items += (
-                entry.results.get(call.id) or ToolResult(call.id, call.name, STILL_RUNNING)
-                for call in entry.calls
-            )
+            items += (entry.result(call, for_llm=whole) for call in entry.calls)
         elif message := entry.message(whole=whole):
             items.append(message)
     return items
 
 
-def _size(entries: Iterable[Entry]) -> int:
-    return sum(len(_text(item)) for item in _items(entries, whole=True))
+def size_of(entries: Iterable[Entry]) -> int:
+    return sum(len(_text(item)) for item in items_of(entries, whole=True))
 
 
 def _text(item: ChatItem) -> str:

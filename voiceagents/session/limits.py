@@ -28,7 +28,9 @@ class Limits:
     turn: float = 300.0
     call: float = 4 * 3600.0
     context_characters: float = 32_000
-    """Past this, the oldest half of the conversation is no longer sent to the LLM."""
+    """Past this, the LLM gets the older half of the conversation as a summary."""
+    result_characters: float = 16_000
+    """The LLM gets this much of a tool's result, and is told if there was more."""
 
     def __post_init__(self) -> None:
         for limit in fields(self):

@@ -16,6 +16,7 @@ from voiceagents.session.call import Call
 from voiceagents.session.cast import Cast
 from voiceagents.session.features.tool_rounds import GRACE, ToolRounds
 from voiceagents.session.handles import Handle
+from voiceagents.session.history import release_turn
 from voiceagents.session.reply.floor import Floor
 from voiceagents.session.reply.replies import Replies
 from voiceagents.session.reply.speaker import Speaker
@@ -23,6 +24,7 @@ from voiceagents.session.reply.watch import Watch
 from voiceagents.session.shared import Shared
 from voiceagents.streams import closing
 from voiceagents.transports.base import Away, Hush, Input, KeepTurn, Keypad, Talker
+from voiceagents.turns.cues import Expect
 from voiceagents.turns.listener import Listener
 from voiceagents.turns.options import TurnOptions
 from voiceagents.turns.signals import EndNow
@@ -33,7 +35,7 @@ if TYPE_CHECKING:
 # Seconds from the end of a call, by which each of these must have finished.
 LAST_WORDS = 1.5
 HOOKS = 2.0
-EVERYTHING = HOOKS + GRACE
+EVERYTHING = HOOKS + GRACE  # or `HOOKS` after a write that takes longer
 
 
 class Live:
@@ -121,7 +123,7 @@ class Live:
             case KeepTurn(on):
                 self.press(on)
             case Keypad(key):
-                self._floor.pressed(key)
+                self._floor.keys.press(key)
             case Talker(name):
                 if name != self._floor.talker:
                     self.listener.handle(EndNow())
@@ -138,6 +140,10 @@ class Live:
             self.speaker.barge_in()
         self.listener.press(down)
 
+    def expect(self, expect: Expect) -> None:
+        self.listener.handle(expect)
+        self._floor.keys.expect = expect
+
     def commit_turn(self) -> None:
         self.listener.handle(EndNow())
         self.press(False)
@@ -152,6 +158,7 @@ class Live:
                 self.call.report("handoff", error)
                 handle.finish(error)
 
+        release_turn()
         handle.blocks = self.cast.exiting
         self.call.spawn(switch, work=True).add_done_callback(lambda _: handle.finish())
 
@@ -178,7 +185,7 @@ class Live:
             self.cast.abandon_tasks()
             if not call.parent:
                 self.cast.approvals.close()
-            self._floor.enter_keys()
+            self._floor.keys.enter()
             self.listener.handle(EndNow())  # the caller's last words belong in the transcript
             call.changed()
             await call.until(lambda: call.caller == "quiet", LAST_WORDS)
@@ -186,7 +193,7 @@ class Live:
             self.replies.discard()
             await self._tools.wind_down(left(GRACE))
             await call.until(lambda: not call.working, max(left(HOOKS), 0.01))
-            await asyncio.wait([call.spawn(self.cast.close)], timeout=left(EVERYTHING))
+            await asyncio.wait([call.spawn(self.cast.close)], timeout=max(left(EVERYTHING), HOOKS))
         finally:
             self.listener.stop()
             await call.cancel_all()

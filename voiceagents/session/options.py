@@ -16,6 +16,7 @@ from voiceagents.chat import ChatContext
 from voiceagents.errors import ConfigError
 from voiceagents.models.fallback import Fallback
 from voiceagents.models.protocols import LLM, STT, TTS, VAD, TurnDetector
+from voiceagents.session.clock import zone
 from voiceagents.session.limits import Limits
 from voiceagents.session.observer import Observer
 from voiceagents.tools.approval import Approver, PermissionMode, check_approver
@@ -50,6 +51,8 @@ class SessionOptions(TypedDict, total=False):
     """A folder. Its AGENTS.md joins the prompt, and tools see it as `ctx.workspace`."""
     memory: Callable[[AgentContext], object]
     """Gives the facts to remember, as texts, for each request."""
+    timezone: str | None
+    """Of the date and time that the model is told, such as "Europe/Oslo". None is the server's."""
     permission_mode: PermissionMode
     approver: Approver
 
@@ -67,6 +70,7 @@ def check_names(options: SessionOptions) -> SessionOptions:
         folder(workspace, "workspace")
     if options.get("memory") is not None and not callable(options["memory"]):
         raise ConfigError(f"memory is {options['memory']!r}. Give a function of the context.")
+    zone(options.get("timezone"))
     check_mode(options.get("permission_mode", "as_declared"))
     check_approver(options.get("approver") or "caller")
     return options

@@ -81,6 +81,11 @@ class Role:
         return bool(self.ctx.models.llm) or self.agent.overrides("llm_node")
 
     @property
+    def speculates(self) -> bool:
+        chosen = self.agent.speculate
+        return not self.agent.overrides("on_user_turn_completed") if chosen is None else chosen
+
+    @property
     def has_voice(self) -> bool:
         nodes = ("tts_node", "aligned_tts_node")
         return bool(self.ctx.models.tts) or any(map(self.agent.overrides, nodes))
@@ -100,7 +105,7 @@ class Role:
             config,
             call.options.get("prompts"),
             ctx.workspace,
-            call.date,
+            call.clock.layer(ctx.models.llm),
             call.attended,
         )
 

@@ -261,7 +261,7 @@ class AgentSession:
 
     def expect(self, *, digits: int | None = None, patience: float = 3.0) -> Handle:
         """Allow pauses of `patience` seconds in the next turn, until it holds `digits` digits."""
-        return self._instantly(lambda live: live.listener.handle(Expect(digits, patience)))
+        return self._instantly(lambda live: live.expect(Expect(digits, patience)))
 
     def handoff(
         self, agent: Agent | type[Agent], *, history: HistoryFilter | None = None

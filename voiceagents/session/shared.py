@@ -19,9 +19,10 @@ from voiceagents.events import SIDES
 from voiceagents.models.protocols import LLM
 from voiceagents.models.registry import Kind, ModelPool, Models
 from voiceagents.models.worker import Urgency, urgency
+from voiceagents.session.clock import Clock
 from voiceagents.session.limits import Limits
 from voiceagents.session.options import SessionOptions, filler_for
-from voiceagents.session.reply.prompting import Recipe, today
+from voiceagents.session.reply.prompting import Recipe
 from voiceagents.session.resources import Resources
 from voiceagents.speech.synthesis import PhraseCache
 from voiceagents.streams import invoke
@@ -99,6 +100,7 @@ class Shared:
         phrases = [agent.greeting if greeting else "", *(p for wait in waits for p in wait.fixed)]
         if models.llm or agent.overrides("llm_node"):
             phrases += agent.apology, agent.delay_apology
+        phrases += [agent.result_apology] * any(tool.writes for tool in tools)
         phrases += [agent.refusal] * guarded
         if any(tool.options.get("needs_approval") for tool in tools):
             phrases.append(agent.approval_question)
@@ -132,7 +134,8 @@ def _fixed_recipe(agent: Agent, llm: LLM, options: SessionOptions) -> Recipe | N
         )
     home = None if workspace is None else folder(workspace, "workspace")
     prompts = options.get("prompts")
-    return Recipe(agent, llm, persona, agent.skills, config, prompts, home, today(), spoken=True)
+    date = Clock(options.get("timezone")).layer(llm)
+    return Recipe(agent, llm, persona, agent.skills, config, prompts, home, date, spoken=True)
 
 
 async def check_files(agent: Agent, options: SessionOptions) -> None:

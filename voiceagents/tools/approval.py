@@ -1,9 +1,13 @@
-"""What is asked before a tool may run, how it is put to a caller, and what counts as a yes."""
+"""What is asked before a tool may run, and how it is put to a caller."""
 
 import inspect
+import math
+import re
 import string
 from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any, Literal
 
 import pydantic_core
@@ -16,20 +20,6 @@ PermissionMode = Literal["as_declared", "ask_writes", "no_writes"]
 Approver = Literal["caller", "app"] | Callable[..., object]
 """A function of `(request)` or `(ctx, request)` returns True, False, or None for "later"."""
 ReadBack = str | Callable[..., object]
-
-ENGLISH_YES = (
-    *("yes", "yeah", "yep", "yup", "sure", "ok", "okay", "correct", "confirm", "confirmed"),
-    *("absolutely", "definitely", "certainly", "of course", "go ahead", "do it", "please do"),
-    *("I do", "I confirm", "I approve", "that's right", "that is right", "that's correct"),
-    *("that is correct", "that's fine", "sounds good", "yea", "yay", "yah"),
-    *("O.K.", "alright", "all right"),
-    *("go for it", "let's do it", "sure thing", "proceed", "approve", "approved", "I agree"),
-)
-# These may come with a yes, and are not one.
-COURTESIES = (
-    *("please", "thanks", "thank you", "very much", "so much", "sir", "ma'am", "um", "uh", "oh"),
-    *("ah", "great", "perfect", "fine", "exactly", "you can", "you may", "it is"),
-)
 
 
 @dataclass(frozen=True)
@@ -77,19 +67,30 @@ def check_read_back(template: str, tool: str, parameters: Collection[str]) -> No
 
 class _Reader(string.Formatter):
     def format_field(self, value: Any, format_spec: str) -> str:
-        if format_spec and isinstance(value, int | float):
-            return format(value, format_spec).replace("-", "minus ")
-        return _in_words(value)
+        with suppress(TypeError, ValueError):  # an optional argument may be None
+            if format_spec and not isinstance(value, int | float | Decimal):
+                return format(value, format_spec)
+            if format_spec and not _rounds(value, format_spec):
+                return format(value, format_spec).replace("-", "minus ")
+        return _in_words(json_form({"value": value})["value"])
 
 
-def read_back(request: ApprovalRequest, template: str | None) -> str:
+def _rounds(number: float | Decimal, format_spec: str) -> bool:
+    """The caller must hear the amount that the tool will get."""
+    digits = re.sub(r"[^\d.e+-]", "", format(number, format_spec).lower())
+    scale = 100 if format_spec.endswith("%") else 1
+    return not math.isclose(float(digits) / scale, number, rel_tol=1e-12)
+
+
+def read_back(request: ApprovalRequest, template: str | None, values: Mapping[str, Any]) -> str:
+    """`values` are the arguments as Python objects, which a format such as `%A` needs."""
     if not template:
         details = f", with {_in_words(request.arguments)}" if request.arguments else ""
         return f"To confirm: {request.tool.replace('_', ' ')}{details}."
     # A ready schema is not enforced, so an argument may be missing, or be one too many.
     named = _fields(template)
     others = {name: value for name, value in request.arguments.items() if name not in named}
-    text = _Reader().vformat(template, (), {name: request.arguments.get(name) for name in named})
+    text = _Reader().vformat(template, (), {name: values.get(name) for name in named})
     return f"{text} Also {_in_words(others)}." if others else text
 
 

@@ -1,9 +1,10 @@
 """A function's parameters as a JSON schema, and JSON as its validated arguments."""
 
 import inspect
+import json
 import re
 import typing
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from types import SimpleNamespace
 from typing import Annotated, Any
 
@@ -29,11 +30,15 @@ class Signature:
         self.description = (doc.description or "").strip()
         self._context: str | None = None
         self._names: list[str] = []
+        self._untyped: dict[str, Any] = {}  # the defaults of parameters with no hint
         described = {param.arg_name: param.description for param in doc.params}
         name = getattr(function, "__name__", repr(function))
         fields: dict[str, Any] = {}
         try:
-            for param in inspect.signature(function).parameters.values():
+            declared = inspect.signature(function)
+            returns = declared.return_annotation
+            self.returns_value = returns not in (declared.empty, None, "None", type(None))
+            for param in declared.parameters.values():
                 untyped = param.annotation is param.empty
                 if param.name == "self":
                     continue
@@ -51,6 +56,8 @@ class Signature:
                 default = ... if param.default is param.empty else param.default
                 fields[f"p{len(fields)}"] = hint, default
                 self._names.append(param.name)
+                if untyped and default is not ...:
+                    self._untyped[param.name] = default
             config = pydantic.ConfigDict(extra="forbid", coerce_numbers_to_str=True)
             self._model = pydantic.create_model(name, __config__=config, **fields)
             self.schema = self._model.model_json_schema(schema_generator=_Untitled)
@@ -62,8 +69,16 @@ class Signature:
         del self.schema["title"]
 
     def validate(self, text: str) -> dict[str, Any]:
-        model = self._model.model_validate_json(text)
-        return {name: value for name, (_, value) in zip(self._names, model, strict=True)}
+        """A null means the default, at any depth, unless the type has None among its values."""
+        try:
+            model = self._model.model_validate_json(text)
+        except pydantic.ValidationError as error:
+            nulls = [fault["loc"] for fault in error.errors() if fault["input"] is None]
+            if not any(nulls):
+                raise
+            model = self._model.model_validate_json(_without(text, nulls))
+        values = zip(self._names, (value for _, value in model), strict=True)
+        return {name: self._untyped.get(name) if value is None else value for name, value in values}
 
     def keywords(self, arguments: dict[str, Any], ctx: object) -> dict[str, Any]:
         return arguments | {self._context: ctx} if self._context else arguments
@@ -73,6 +88,7 @@ class ReadySchema:
     """For a function that takes the JSON object whole, and validates it itself."""
 
     description = ""
+    returns_value = False
 
     def __init__(self, schema: Mapping[str, Any]) -> None:
         self.schema = {"type": "object", "properties": {}, **schema}
@@ -85,6 +101,20 @@ def faults(error: pydantic.ValidationError, whole: str) -> str:
     return "; ".join(
         f"{'.'.join(map(str, fault['loc'])) or whole}: {fault['msg']}" for fault in error.errors()
     )
+
+
+def _without(text: str, nulls: Sequence[Sequence[int | str]]) -> str:
+    """pydantic's paths also name the member of a union, which is no step in the data."""
+    data = json.loads(text)
+    for path in nulls:
+        node = data
+        for step in path:
+            if isinstance(node, dict) and node.get(step, ...) is None:
+                del node[step]
+                break
+            if step in (range(len(node)) if isinstance(node, list) else node):
+                node = node[step] if isinstance(node[step], dict | list) else node
+    return json.dumps(data)
 
 
 def _resolve(annotation: Any, function: Callable[..., Any]) -> Any:

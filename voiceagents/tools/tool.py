@@ -1,5 +1,6 @@
 """`@tool` and `Toolset`."""
 
+import asyncio
 import copy
 import inspect
 import re
@@ -20,6 +21,11 @@ from voiceagents.tools.time_limit import time_limit
 DEFAULT_TIMEOUT = 40.0  # seconds
 
 in_tool = ContextVar("in_tool", default=False)
+
+
+class TimedOut(ToolError):
+    thread: asyncio.Task[Any] | None = None
+    """A plain function that writes cannot be stopped. This ends as it does, with its result."""
 
 
 class ToolOptions(TypedDict, total=False):
@@ -64,6 +70,8 @@ class Tool:
             )
         schema = options.get("schema")
         self._signature = Signature(function) if schema is None else ReadySchema(schema)
+        self.looks_up = self.read_only or self._signature.returns_value
+        self.timeout = options.get("timeout", DEFAULT_TIMEOUT)
         description = options.get("description", self._signature.description)
         self.spec = ToolSpec(self.name, description, self._signature.schema)
         check_approver(options.get("approver", "caller"))
@@ -95,16 +103,24 @@ class Tool:
             raise ToolError(f"Invalid arguments, so nothing was run. {problem}") from None
 
     async def call(self, arguments: dict[str, Any], ctx: object) -> Any:
-        seconds = self.options.get("timeout", DEFAULT_TIMEOUT)
-        late = ToolError(
-            f"Timed out after {seconds or 0:g} s. Whether it took effect is not known."
+        late = TimedOut(
+            f"Timed out after {self.timeout or 0:g} s. Whether it took effect is not known."
         )
         token = in_tool.set(True)
         try:
-            async with time_limit(seconds, late):
+            async with time_limit(self.timeout, late):
                 if isinstance(self._signature, ReadySchema):
-                    return await invoke(self.function, arguments)
-                return await invoke(self.function, **self._signature.keywords(arguments, ctx))
+                    work = invoke(self.function, arguments)
+                else:
+                    work = invoke(self.function, **self._signature.keywords(arguments, ctx))
+                if not self.writes or inspect.iscoroutinefunction(self.function):
+                    return await work
+                late.thread = asyncio.create_task(work)
+                return await asyncio.shield(late.thread)
+        except asyncio.CancelledError:
+            if late.thread:
+                late.thread.cancel()
+            raise
         finally:
             in_tool.reset(token)
 

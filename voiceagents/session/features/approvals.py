@@ -14,6 +14,7 @@ from voiceagents.session.call import Call
 from voiceagents.session.features.read_back import ReadBacks
 from voiceagents.session.reply.speaker import Speaker
 from voiceagents.streams import consult
+from voiceagents.tools.answers import Proposal
 from voiceagents.tools.approval import ApprovalRequest, Approver, consult_on, json_form, read_back
 from voiceagents.tools.tool import Tool
 
@@ -36,6 +37,7 @@ class Approval:
     refusal: str | None = REFUSED
     decided: asyncio.Event = field(default_factory=asyncio.Event)
     awaited: asyncio.Event = field(default_factory=asyncio.Event)  # set when the talk can go on
+    remarks: int | None = None  # how many the caller had made, if it was they who agreed
     deciding: asyncio.Task[None] | None = None
 
 
@@ -117,8 +119,10 @@ class Approvals:
         if callable(own):
             details = await consult_on(own, ctx, request.arguments, tool.spec)
         else:
-            details = read_back(request, own)
-        return await self._read_backs.confirm(details, approval.asker)
+            details = read_back(request, own, approval.arguments)
+        refusal = await self._read_backs.confirm(Proposal(tool.name, details), approval.asker)
+        approval.remarks = self._call.remarks
+        return refusal
 
     async def _ask_app(
         self, approval: Approval, approver: Approver, ctx: AgentContext

@@ -2,44 +2,59 @@
 
 import asyncio
 import math
-import re
 from dataclasses import dataclass, field
 from functools import partial
 
-from voiceagents.chat import ChatMessage
+from voiceagents.events import Via
 from voiceagents.session.call import Call
 from voiceagents.session.features.screening import Screen
 from voiceagents.session.handles import SpeechHandle
+from voiceagents.session.history import WITHHELD
 from voiceagents.session.reply.speaker import Speaker
 from voiceagents.speech.spoken import spoken
 from voiceagents.speech.timing import length
 from voiceagents.speech.utterance import Utterance
-from voiceagents.tools.approval import COURTESIES
-from voiceagents.turns.cues import made_of
+from voiceagents.tools.answers import Meaning, Proposal, meaning_of
 
 READINGS = 3
 LONGEST = 1000  # characters, or about a minute
+SECOND_THOUGHTS = 1.2  # seconds after a yes: one for the caller, and the rest to notice them
 NO_ANSWER = "The caller was asked to confirm it, and did not answer."
 MOVED_ON = "The caller has not agreed to it. Answer what they last said."
-_UNSURE = re.compile(r"[?？؟]|(?:\.\.\.|…|\bu[hm]\W*)$", re.IGNORECASE)
+
+
+@dataclass
+class Answer:
+    """One turn. Times are on the event loop's clock."""
+
+    words: str  # the caller's own
+    speaker: str | None
+    via: Via
+    began: float
+    ended: float
+    blocked: bool = False
+    kept: asyncio.Future[str] = field(default_factory=asyncio.Future)
+    """The words as the guardrails and the turn hook leave them."""
 
 
 @dataclass
 class Question:
-    """While a call has one, the caller's next turn is its answer and gets no reply of its own."""
+    """While a call has one, the caller's turns are its answer and get no reply of their own."""
 
     posed: bool = False  # all of it has been said
-    turn: int | None = None
-    words: str = ""  # the caller's own, which a guardrail or a hook may rewrite in `answer`
-    began: float = 0.0  # when the answer did
-    follows: Utterance | None = None
+    answers: list[Answer] = field(default_factory=list)
+    garbled: bool = False  # speech after an answer could not be transcribed
+    follows: Utterance | None = None  # what the caller had last heard
     overtaken_by: SpeechHandle | None = None  # the reply to an earlier turn, whose hook was slow
-    answer: asyncio.Future[ChatMessage] = field(default_factory=asyncio.Future)
+
+    def add(self, answer: Answer, last_heard: Utterance | None) -> None:
+        self.follows = self.follows if self.answers else last_heard
+        self.answers.append(answer)
 
     @property
     def last_word(self) -> bool:
-        """No reply is still to come after it, so the agent is listening."""
-        return self.posed and (not self.overtaken_by or self.overtaken_by.done)
+        """Nothing more is to come until the caller answers, so the agent is listening."""
+        return self.posed and not self.answers and (not self.overtaken_by or self.overtaken_by.done)
 
 
 class ReadBacks:
@@ -49,9 +64,9 @@ class ReadBacks:
         self._one_at_a_time = asyncio.Lock()
         self._refusals = 0
 
-    async def confirm(self, details: str, asker: str | None) -> str | None:
+    async def confirm(self, proposal: Proposal, asker: str | None) -> str | None:
         """None for a yes; otherwise why not, for the model."""
-        call, refusals = self._call, self._refusals
+        call, refusals, details = self._call, self._refusals, proposal.details
         screen = Screen(call, call.role, "output")
         await screen.check(details)
         screen.announce()
@@ -61,33 +76,38 @@ class ReadBacks:
         async with self._one_at_a_time:
             if refusals != self._refusals:  # what they said of another may bear on this one
                 return MOVED_ON
-            refusal = await self._ask(details, asker)
+            refusal = await self._ask(proposal, asker)
             self._refusals += refusal is not None
             return refusal
 
-    async def _ask(self, details: str, asker: str | None) -> str | None:
-        call = self._call
-        await call.until(lambda: call.caller == "quiet")
+    async def _ask(self, proposal: Proposal, asker: str | None) -> str | None:
+        call, said = self._call, ""
         for _ in range(READINGS):
-            question = Question()
-            informed = await self._put(details, question)
-            if question.turn is None:
+            await call.until(lambda: not call.caller_busy)
+            question, remarks = Question(), call.remarks
+            informed = await self._put(proposal, question, asker)
+            if not question.answers:
                 return NO_ANSWER
-            answer = await question.answer
-            if answer.speaker != asker or not self._is_yes(question.words):
-                return f'The caller did not confirm it. They said: "{answer.text}"'
-            await call.until(lambda: call.caller == "quiet")  # "yes... no, wait"
-            if call.turns != question.turn:
+            kept = [await asyncio.shield(answer.kept) for answer in question.answers]
+            said = f' They said: "{" ".join(kept)}"' if any(kept) else ""
+            meaning = self._meaning(proposal, question, asker)
+            if meaning is Meaning.NO or any(answer.blocked for answer in question.answers):
+                call.remarks += 1
+                return f"The caller did not confirm it.{said}"
+            await call.until(lambda: not call.caller_busy)  # a slow hook leaves time for more
+            if call.remarks != remarks:
                 return MOVED_ON
-            if informed and not _UNSURE.search(question.words):
+            heard = not (question.garbled or call.unheard or WITHHELD in kept)
+            if meaning is Meaning.YES and informed and heard:
                 return None
-        return "The caller did not hear the details out, so has not confirmed it."
+        call.remarks += 1
+        return f"The caller gave no clear yes after hearing the details.{said}"
 
-    async def _put(self, details: str, question: Question) -> bool:
+    async def _put(self, proposal: Proposal, question: Question, asker: str | None) -> bool:
         """True if an answer began after all of the details, with nothing else said between."""
         call, speaker, heard_at = self._call, self._speaker, math.inf
         say = partial(speaker.say, guarded=False)
-        reading = speaker.start(partial(say, details, stopwatch=speaker.take_stopwatch()))
+        reading = speaker.start(partial(say, proposal.details, stopwatch=speaker.take_stopwatch()))
         asking = speaker.start(partial(say, call.role.agent.approval_question))
         call.question = question
         try:
@@ -96,17 +116,28 @@ class ReadBacks:
             await asking
             question.posed = True
             call.changed()
-            await call.until(lambda: question.turn is not None, call.limits.confirmation)
-            await call.until(lambda: question.turn is not None or call.caller == "quiet")
+            await call.until(lambda: question.answers, call.limits.confirmation)
+            await call.until(lambda: question.answers or not call.caller_busy)
+            await self._hear_out(proposal, question, asker)
         finally:
             call.question = None
             speaker.stop(reading)
             speaker.stop(asking)
             call.changed()
         ours = question.follows in (*reading.utterances, *asking.utterances)
-        return ours and question.began >= heard_at
+        return ours and question.answers[0].began >= heard_at
 
-    def _is_yes(self, text: str) -> bool:
-        """Nothing but a yes, since "yes, but make it ten" is a no to these arguments."""
-        phrases = self._call.role.agent.yes_phrases
-        return made_of(text, [*phrases, *COURTESIES]) and not made_of(text, COURTESIES)
+    async def _hear_out(self, proposal: Proposal, question: Question, asker: str | None) -> None:
+        """A yes may be taken back, or go on to a "but". What follows it is part of the answer."""
+        call, answers, count = self._call, question.answers, 0
+        while count < len(answers) and self._meaning(proposal, question, asker) is not Meaning.NO:
+            count, left = len(answers), answers[-1].ended + SECOND_THOUGHTS - call.loop.time()
+            await call.until(lambda: len(answers) > count, left)  # noqa: B023
+            await call.until(lambda: len(answers) > count or not call.caller_busy)  # noqa: B023
+
+    def _meaning(self, proposal: Proposal, question: Question, asker: str | None) -> Meaning:
+        agent = self._call.role.agent
+        if any(answer.speaker != asker for answer in question.answers):
+            return Meaning.NO
+        turns = [(answer.words, answer.via == "keypad") for answer in question.answers]
+        return meaning_of(turns, proposal, agent.yes_phrases, agent.courtesies)

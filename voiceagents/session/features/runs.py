@@ -72,6 +72,7 @@ def _child_of(
         "userdata": parent.userdata,
         "workspace": parent.workspace,
         "prompts": call.options.get("prompts"),
+        "timezone": call.options.get("timezone"),
         "limits": call.limits,
         "observers": [lambda session: Relay()],
     }

@@ -1,72 +1,45 @@
 """Runs the tools of one LLM response. They belong to the call, so no interruption stops them."""
 
 import asyncio
-import json
 from collections.abc import Callable, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from contextvars import ContextVar
 from functools import partial
+from math import inf
 from typing import Any
 
-import pydantic_core
-
 from voiceagents.agents.delegation import Delegate
-from voiceagents.agents.handoffs import Handoff, instance, is_agent
-from voiceagents.chat import ToolCall, ToolResult
+from voiceagents.agents.handoffs import Handoff, instance, split_handoff
 from voiceagents.errors import StopResponse, ToolError
 from voiceagents.events import ToolCallEvent, ToolResultEvent
 from voiceagents.session.call import Call
 from voiceagents.session.cast import Cast
 from voiceagents.session.features.approvals import Approval, asked_by
 from voiceagents.session.features.fillers import covering
-from voiceagents.session.history import Round
+from voiceagents.session.features.tool_run import Run
+from voiceagents.session.features.writes import Mandate, mandate
+from voiceagents.session.history import Round, running_tool
 from voiceagents.session.options import filler_for
 from voiceagents.session.reply.speaker import Speaker
 from voiceagents.session.role import Role
+from voiceagents.streams import reap
 from voiceagents.tools.fillers import Filler
+from voiceagents.tools.results import DONE, as_text, shortened
 from voiceagents.tools.time_limit import clock_stopped
-from voiceagents.tools.tool import Tool
+from voiceagents.tools.tool import TimedOut, Tool
+from voiceagents.tools.write_log import write_log
 
 FAILED = "The tool failed. Tell the caller that it did not work."
 PUT_OFF = (
     "Not run yet: it is waiting for approval. Tell the caller, and do not call it again. "
     "Its result will follow."
 )
-GRACE = 5.0  # seconds that a running tool which writes is given when the call ends
+REPEAT = "Not run: it repeats the call before it. Call it again only if it is wanted twice."
+LATE = "The call that timed out has now finished, and ran only once:"
+# Seconds that a running tool is given when the call ends.
+GRACE = 5.0  # if it only steers the call
+LONGEST_WRITE = 600.0  # if it writes and has no time-out
 
-
-@dataclass(eq=False)
-class Run:
-    call: ToolCall
-    tool: Tool | None
-    role: Role
-    task: asyncio.Task[None] | None = None
-    output: str = "The call ended before this finished. Whether it took effect is not known."
-    is_error: bool = True
-    stops_reply: bool = False
-    transfer: tuple[Role, Handoff] | None = None
-    twin: "Run | None" = None  # the same call, still running when the model made this one
-    approval: Approval | None = None  # from an earlier run, which was put off
-    stored: asyncio.Event = field(default_factory=asyncio.Event)
-
-    @property
-    def read_only(self) -> bool:
-        return self.tool is not None and self.tool.read_only
-
-    @property
-    def harmless(self) -> bool:
-        """It can start before the turn is committed."""
-        tool = self.tool
-        return bool(
-            tool and tool.read_only and not (tool.writes or tool.options.get("needs_approval"))
-        )
-
-    @property
-    def identity(self) -> object:
-        arguments: object = self.call.arguments
-        with suppress(ValueError, RecursionError):
-            arguments = json.loads(self.call.arguments or "{}")
-        return self.tool and self.tool.function, arguments
+_enclosing = ContextVar[tuple[Run, ...]]("enclosing", default=())
 
 
 class ToolRounds:
@@ -76,6 +49,7 @@ class ToolRounds:
         self._speaker = speaker
         self._running: list[Run] = []
         self._put_off: list[Run] = []
+        self.write_rounds = 0
         self.resume: Callable[[Run], object] = lambda run: None
 
     @property
@@ -90,15 +64,23 @@ class ToolRounds:
         """From here on the tools are in history, and `finish` must follow."""
         self._call.history.add(entry := Round([run.call for run in runs]))
         self._running += runs
+        self.write_rounds += not all(run.read_only for run in runs)
         for run in runs:
             self._call.emit(ToolCallEvent(run.call.id, run.call.name, run.call.arguments))
         return entry
 
-    async def finish(self, entry: Round, runs: Sequence[Run]) -> tuple[Role, Handoff] | None:
-        """Store every result. If tools handed off, the first that the model called wins."""
+    async def finish(
+        self, entry: Round, runs: Sequence[Run], remarks: int
+    ) -> tuple[Role, Handoff] | None:
+        """Store every result. If tools handed off, the first that the model called wins.
+
+        `remarks` is how many of the caller's the model knew of when it chose them.
+        """
         role = runs[0].role
         if self._call.attended:
             asked_by.set(self._call.history.last_speaker)
+        if not self._call.parent:
+            mandate.set(Mandate(self._call, remarks) if self._call.attended else None)
 
         async def see_through(run: Run) -> None:
             if not run.task and not self._call.closing:
@@ -129,87 +111,150 @@ class ToolRounds:
                 self._store(entry, run)
                 self._running.remove(run)
             self._call.history.renew(entry)
+            self._call.rounds += 1
         return transfers[0].transfer if transfers else None
 
     async def wind_down(self, seconds: float) -> None:
+        """A write has all of its own time-out. `seconds` is for other tools."""
         tasks = {run.task: run for run in self.running if run.task}
-        for task, run in tasks.items():
-            if isinstance(run.tool, Delegate):  # its session winds down its own tools meanwhile
-                task.cancel()
-        if writes := [task for task, run in tasks.items() if not run.read_only]:
-            await asyncio.wait(writes, timeout=seconds)
-        for task in tasks:
-            task.cancel()
+        delegates = {task for task, run in tasks.items() if isinstance(run.tool, Delegate)}
+        for task in delegates:
+            task.cancel()  # its session winds down its own tools meanwhile
+        try:
+            with clock_stopped():  # this may be a delegate's session, whose own time is short
+                if acting := [task for task, run in tasks.items() if not run.read_only]:
+                    await asyncio.wait(acting, timeout=max(seconds, 0))
+                if writes := {task: run.tool for task, run in tasks.items() if run.writing}:
+                    limits = [tool.timeout or inf for tool in writes.values() if tool]
+                    await asyncio.wait(writes, timeout=LONGEST_WRITE if inf in limits else None)
+        finally:
+            for task, run in tasks.items():
+                if run.writing and not task.done():
+                    self._cast.writes.abandon(run.call.name)
+        with clock_stopped():
+            await reap(tasks.keys() - delegates)
+            if delegates:
+                await asyncio.wait(delegates)
+            await self._cast.writes.wind_down(self._call)
 
     def _store(self, entry: Round, run: Run) -> None:
         if not run.stored.is_set():
             run.stored.set()
-            fields = run.call.id, run.call.name, run.output, run.is_error
-            entry.results[run.call.id] = ToolResult(*fields)
-            self._call.emit(ToolResultEvent(*fields))
+            entry.results[run.call.id] = result = run.result
+            entry.wrote |= bool(run.wrote)
+            entry.shorten(self._call.limits.result_characters)
+            self._call.emit(
+                ToolResultEvent(result.call_id, result.name, result.output, result.is_error)
+            )
 
     async def _execute(self, run: Run) -> None:
         if run.twin:
             await run.twin.stored.wait()
-            run.output, run.is_error = run.twin.output, run.twin.is_error
+            run.output, run.is_error, run.wrote = run.twin.output, run.twin.is_error, run.twin.wrote
             return
+        running_tool.set(run.call.id)
+        _enclosing.set((*_enclosing.get(), run))
+        known = True
         try:
-            if run.tool is None:
-                known = ", ".join(run.role.tools) or "none"
-                raise ToolError(
-                    f"There is no tool named '{run.call.name}'. The tools are: {known}."
-                )
-            value = await run.tool.call(await self._permitted(run, run.tool), run.role.ctx)
-            value = Handoff(value) if is_agent(value) else value
-            if isinstance(value, Handoff):
-                # Any loading happens here, where fillers cover it and a failure reaches the model.
-                run.transfer = await self._cast.prepare(instance(value.agent)), value
-                value = f"Transferred. You are now '{run.transfer[0].agent.id}'."
-            run.output, run.is_error = _as_text(value), False
+            await self._perform(run)
         except StopResponse:
-            run.output, run.is_error, run.stops_reply = _as_text(None), False, True
+            run.output, run.is_error, run.stops_reply = DONE, False, True
+        except TimedOut as late:
+            run.output, known = str(late), False
+            if late.thread:
+                self._call.spawn(partial(self._resume_late, run, late.thread))
         except ToolError as error:
             run.output = str(error)
         except Exception as error:  # its message may hold what a caller should not be told
-            run.output = FAILED
+            run.output = "It did not finish." if run.wrote else FAILED
             self._call.report(f"tool:{run.call.name}", error)
+        if run.is_error and run.wrote:
+            run.output += f" But this part of it succeeded: {'; '.join(run.wrote)}"
+        if run.writing and known:
+            await self._note_write(run)
+
+    async def _perform(self, run: Run) -> None:
+        if (tool := run.tool) is None:
+            known = ", ".join(run.role.tools) or "none"
+            raise ToolError(f"There is no tool named '{run.call.name}'. The tools are: {known}.")
+        if run.repeat:
+            raise ToolError(REPEAT)
+        if run.late:
+            run.writing, value = True, run.late.result()
+        elif tool.writes:
+            arguments = await self._permitted(run, tool)
+            if (log := write_log.get()) and (earlier := await log.starting(run.call)):
+                run.output, run.is_error = earlier.output, earlier.is_error
+                return
+            write = partial(self._write, run, tool, arguments)
+            value = await self._cast.writes.once(tool.name, arguments, write)
+        else:
+            value = await tool.call(await self._permitted(run, tool), run.role.ctx)
+        target, value = split_handoff(value)
+        said = [LATE] if run.late else []
+        said += [] if target and value is None else [as_text(value, looks_up=tool.looks_up)]
+        if target:
+            # Any loading happens here, where fillers cover it and a failure reaches the model.
+            run.transfer = await self._cast.prepare(instance(target.agent)), target
+            said.append(f"Transferred. You are now '{run.transfer[0].agent.id}'.")
+        run.output, run.is_error = "\n".join(said), False
+
+    async def _write(self, run: Run, tool: Tool, arguments: dict[str, Any]) -> object:
+        run.writing = True
+        return await tool.call(arguments, run.role.ctx)
+
+    async def _note_write(self, run: Run) -> None:
+        if not (run.is_error or run.transfer):
+            note = shortened(f"{run.call.name}({run.call.arguments}) gave: {run.output}", 1000)
+            for each in _enclosing.get():
+                each.wrote.append(note)
+        if log := write_log.get():
+            await log.finished(run.call, None if run.transfer else run.result)
 
     async def _permitted(self, run: Run, tool: Tool) -> dict[str, Any]:
         """The arguments to run it with. Raises if it may not run, or not yet."""
         approvals, ctx = self._cast.approvals, run.role.ctx
         approvals.check(tool, ctx)
-        if not (approval := run.approval):
+        if approval := run.approval:
+            arguments = approval.arguments
+        else:
             arguments = tool.validate(run.call.arguments)
-            if any(each.identity == run.identity for each in self._put_off):
+            if any(map(run.same_as, self._put_off)):
                 raise ToolError(PUT_OFF)
-            if not (approval := await approvals.ask(tool, arguments, ctx)):
-                return arguments
+            approval = await approvals.ask(tool, arguments, ctx)
+        if approval:
+            await self._approved(run, approval)
+        if tool.writes:
+            await self._cast.writes.check_wanted()
+        approvals.check(tool, ctx)
+        return arguments
+
+    async def _approved(self, run: Run, approval: Approval) -> None:
         try:
             with clock_stopped():
                 await (approval.awaited if self._call.attended else approval.decided).wait()
         except asyncio.CancelledError:
-            approvals.settle(approval.request.id, "The tool call was dropped.")
+            self._cast.approvals.settle(approval.request.id, "The tool call was dropped.")
             raise
         if not approval.decided.is_set():
-            again = Run(replace(run.call, id=ToolCall("").id), tool, run.role, approval=approval)
-            self._put_off.append(again)
+            self._put_off.append(again := run.again(approval=approval))
             self._call.spawn(partial(self._resume, again, approval))
             raise ToolError(PUT_OFF)
         if approval.refusal is not None:
             raise ToolError(f"Not run. {approval.refusal}")
-        approvals.check(tool, ctx)
-        return approval.arguments
+        if approval.remarks is not None and (given := mandate.get()):
+            given.remarks = approval.remarks  # their yes came after all that they had said
 
     async def _resume(self, run: Run, approval: Approval) -> None:
         """The decision comes as a round of its own, which the agent then tells."""
         await approval.decided.wait()
-        await self._call.until(lambda: self._call.caller == "quiet")
+        await self._call.until(lambda: not self._call.caller_busy)
         self._put_off.remove(run)
         if not self._call.closing:
             self.resume(run)
 
-
-def _as_text(value: object) -> str:
-    if value is None:
-        return "Done."
-    return value if isinstance(value, str) else pydantic_core.to_json(value, fallback=str).decode()
+    async def _resume_late(self, run: Run, thread: asyncio.Task[Any]) -> None:
+        """So does the result of a write that went on past its time-out."""
+        await asyncio.wait([thread])
+        if not self._call.closing and self._cast.writes.claim(thread):
+            self.resume(run.again(late=thread))

@@ -11,7 +11,7 @@ from voiceagents.errors import ModelError
 from voiceagents.models.worker import urgency
 from voiceagents.session.call import Job
 from voiceagents.session.features.screening import Screen
-from voiceagents.session.features.tool_rounds import Run
+from voiceagents.session.features.tool_run import Run
 from voiceagents.session.reply.gate import Gate, current_gate
 from voiceagents.session.reply.metering import metered
 from voiceagents.session.reply.pieces import Pieces
@@ -19,6 +19,8 @@ from voiceagents.session.reply.prompting import Recipe
 from voiceagents.session.reply.speaker import Speaker
 from voiceagents.session.reply.view import View
 from voiceagents.speech.chunker import Chunker
+from voiceagents.speech.spoken import spoken
+from voiceagents.speech.timing import length
 from voiceagents.streams import alongside, closing
 
 LONGEST_THOUGHT = 60.0  # seconds after which thinking no longer counts as progress
@@ -60,6 +62,12 @@ class Draft:
     @property
     def failed(self) -> bool:
         return self.error is not None or self.utterance.failed
+
+    @property
+    def has_words(self) -> bool:
+        """A voice has nothing to say for an emoji, or for dots."""
+        text, voiced = self.utterance.script.text, self.utterance.sample_rate
+        return bool(length(spoken(text, None)) if voiced else text.strip())
 
     @property
     def _young(self) -> bool:
@@ -154,7 +162,8 @@ class Draft:
         if any(isinstance(item, ToolCall) and item.id == tool_call.id for item in earlier):
             tool_call = replace(tool_call, id=ToolCall("").id)
         run = Run(tool_call, self.tools.get(tool_call.name), self.role)
-        run.twin = next((each for each in self.view.running if each.identity == run.identity), None)
+        run.twin = next(filter(run.same_as, self.view.running), None)
+        run.repeat = run.writes and any(map(run.same_as, self.runs))
         in_turn = self.role.agent.parallel_tool_calls is False and self.runs
         self.runs.append(run)
         # A read that follows a write may depend on it, so it does not start ahead of it.

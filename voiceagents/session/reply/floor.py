@@ -1,6 +1,5 @@
 """Carries out the turn machine's decisions on the rest of the call."""
 
-import asyncio
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 
@@ -17,6 +16,7 @@ from voiceagents.events import (
 from voiceagents.models.protocols import Transcript
 from voiceagents.models.registry import Models
 from voiceagents.session.call import Call
+from voiceagents.session.reply.keys import Keys
 from voiceagents.session.reply.replies import Replies
 from voiceagents.session.reply.speaker import Speaker
 from voiceagents.session.reply.stopwatch import Stopwatch
@@ -24,8 +24,6 @@ from voiceagents.session.reply.watch import Watch
 from voiceagents.turns import signals as s
 from voiceagents.turns.options import TurnOptions
 
-KEY_PAUSE = 2.0  # seconds after a key at which the keys so far are a turn
-MOST_KEYS = 64
 PROMPT = 200  # characters of the agent's last words that the turn machine is told
 
 
@@ -47,8 +45,7 @@ class Floor:
         self._options = options
         self._turn = _Turn()
         self._caption = ""
-        self._keys = ""
-        self._keys_due: asyncio.Task[None] | None = None
+        self.keys = Keys(call, speaker.barge_in, lambda keys: self.typed(keys, "keypad"))
         self.talker: str | None = None
 
     @property
@@ -104,7 +101,7 @@ class Floor:
                 if dropped:
                     self.caption("")
                 else:
-                    self._caption = ""
+                    self._caption, self.keys.expect = "", None
                     call.ending &= turn.over_protected
                     self._watch.turn_ended(speech_ended)
                     message = ChatMessage("user", text, speaker=turn.speaker)
@@ -121,30 +118,10 @@ class Floor:
         if text.strip():
             now = self._call.loop.time()
             self._speaker.barge_in()
-            self._call.ending = False
+            self._call.ending, self.keys.expect = False, None
             self._watch.turn_ended(now)
             message = ChatMessage("user", text.strip(), speaker=self.talker)
             self._replies.answer(message, via, Stopwatch(now, now, now))
-
-    def pressed(self, key: str) -> None:
-        async def after_pause() -> None:
-            await asyncio.sleep(KEY_PAUSE)
-            self.enter_keys()
-
-        self._keys += key
-        self._speaker.barge_in()
-        if self._keys_due:
-            self._keys_due.cancel()
-        if key == "#" or len(self._keys) >= MOST_KEYS:
-            self.enter_keys()
-        else:
-            self._keys_due = self._call.spawn(after_pause, work=True)
-
-    def enter_keys(self) -> None:
-        keys, self._keys = self._keys, ""
-        self.typed(keys, "keypad")
-        if self._keys_due:
-            self._keys_due.cancel()
 
     def caller_is(self, state: UserState) -> None:
         self._call.caller = state
@@ -160,5 +137,9 @@ class Floor:
 
     def failed(self, source: str, error: Exception) -> None:
         self._call.report(source, error)
-        if source == "stt" and self._call.playout.idle:
-            self._speaker.apologise()
+        if source == "stt":
+            self._call.unheard = True
+            if question := self._call.question:
+                question.garbled = bool(question.answers)
+            if self._call.playout.idle and not (question and question.garbled):
+                self._speaker.ask_again()

@@ -7,6 +7,7 @@ from typing import Any
 import pydantic_core
 
 from voiceagents.agents.output import OutputFormat, RunResult, SpokenField
+from voiceagents.chat import ToolResult
 from voiceagents.errors import ModelError, StopResponse
 from voiceagents.events import OutputEvent
 from voiceagents.session.call import Call
@@ -28,6 +29,7 @@ class Outcome:
         self._speech = speech
         self._roles: list[Role] = []
         self._result: RunResult | None = None
+        self._asked_again = False
         speech.then(self._settle)
 
     async def admit(self, role: Role) -> bool:
@@ -51,12 +53,25 @@ class Outcome:
             return False
         return True
 
+    def asks_again(self, draft: Draft) -> bool:
+        """Once, for a draft with no words that was to tell a result, or that wrote an emoji."""
+        chat = draft.view.chat
+        owed = draft.utterance.script.text.strip() or (chat and isinstance(chat[-1], ToolResult))
+        if self._asked_again or draft.failed or draft.stopped or self._silent_on_purpose(draft):
+            return False
+        self._asked_again = bool(owed) and not draft.runs
+        return self._asked_again
+
+    def _silent_on_purpose(self, draft: Draft) -> bool:
+        empty = not (draft.runs or draft.utterance.script.text.strip())
+        return (empty and draft.role.agent.overrides("llm_node")) or self._call.ending
+
     async def conclude(self, draft: Draft, said: bool) -> None:
         """Take the answer from the last draft. One that failed must not end in silence."""
         call, agent = self._call, draft.role.agent
         self.text = draft.utterance.script.text.strip()
         self.error = draft.stopped.blocked if draft.stopped else draft.error
-        on_purpose = (agent.overrides("llm_node") and not draft.runs) or call.ending
+        on_purpose = self._silent_on_purpose(draft)
         try:
             if not (said or draft.failed or on_purpose):
                 raise ModelError("The LLM's reply held no words.")

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime
 from itertools import takewhile
 from pathlib import Path
 
@@ -14,10 +13,6 @@ from voiceagents.chat import ChatContext, ChatMessage, ChatRequest, ToolSpec
 from voiceagents.models.protocols import LLM
 from voiceagents.streams import invoke
 from voiceagents.tools.tool import Tool
-
-
-def today() -> str:
-    return f"Today is {datetime.now().astimezone():%A %d %B %Y (%Z)}."
 
 
 @dataclass(frozen=True)
@@ -71,7 +66,7 @@ class Recipe:
         )
 
     async def _opening(self) -> list[str]:
-        # A model too small to call tools follows a rule or two, and recites what else it is told.
+        # A model too small to call tools follows a rule or two.
         small = self.llm is not None and not self.llm.supports_tools
         layers = [(SHORT_RULES if small else RULES) if self.spoken else ""]
         for part in self.persona:
@@ -81,7 +76,7 @@ class Recipe:
         layers += (skill.layer for skill in self.skills)
         if self.workspace:
             layers.append(await invoke(workspace_notes, self.workspace))
-        return layers if small else [*layers, self.date]
+        return [*layers, self.date]
 
     def _hinted(self, spec: ToolSpec) -> ToolSpec:
         hint = self.config.tool_hints.get(spec.name)

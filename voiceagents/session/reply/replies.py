@@ -7,15 +7,16 @@ from dataclasses import replace
 from functools import partial
 
 from voiceagents.agents.handoffs import end_call
-from voiceagents.chat import ChatMessage, ChatRequest
+from voiceagents.chat import ChatContext, ChatMessage, ChatRequest
 from voiceagents.events import Via
 from voiceagents.session.call import Call
 from voiceagents.session.cast import Cast
 from voiceagents.session.features.fillers import covering_hook
 from voiceagents.session.features.screening import Screen
-from voiceagents.session.features.tool_rounds import Run, ToolRounds
+from voiceagents.session.features.tool_rounds import ToolRounds
+from voiceagents.session.features.tool_run import Run
 from voiceagents.session.handles import SpeechHandle
-from voiceagents.session.history import Earlier, Fixed, Round
+from voiceagents.session.history import Earlier, Fixed, Round, release_turn
 from voiceagents.session.reply.draft import Draft
 from voiceagents.session.reply.head_start import HeadStart
 from voiceagents.session.reply.outcome import Outcome
@@ -24,6 +25,8 @@ from voiceagents.session.reply.stopwatch import Stopwatch
 from voiceagents.session.reply.turn import Turn
 from voiceagents.session.reply.view import View
 from voiceagents.session.role import Phase, Role
+
+IN_WORDS = "Answer the caller now, in spoken words."
 
 
 class Replies:
@@ -35,13 +38,14 @@ class Replies:
         self._ahead: HeadStart | None = None
         self._arrivals = asyncio.Lock()  # keeps turns in order
         self._looks = 0  # how often a reply has begun from the current history
+        self._answering: set[SpeechHandle] = set()  # replies that the app did not ask for
         tools.resume = lambda run: self._start_round([run], [], None)
 
     def speculate(self, message: ChatMessage) -> None:
         self.discard()
         call, role = self._call, self._call.role
         ready = role.phase is Phase.ACTIVE and not (call.closing or call.question)
-        if ready and role.answers and role.agent.speculate:
+        if ready and role.answers and role.speculates:
             guarded = role.guardrails("input")
             earlier = call.history.earlier(message.speaker) if guarded else Earlier()
             self._ahead = HeadStart(self._view(), self._speaker, message, earlier, drafts=True)
@@ -56,9 +60,11 @@ class Replies:
     ) -> None:
         """The turn is committed. Its checks and hook run even if the reply is interrupted."""
         call = self._call
+        self._speaker.barge_in(self._answering)  # one may have begun while this turn was open
         if not self._ahead and call.attended and call.role.guardrails("input"):
             self.speculate(message)  # for a typed turn too, the draft runs beside the checks
-        turn, self._ahead = Turn(call, self._speaker, message, via, self._ahead), None
+        turn = Turn(call, self._speaker, message, via, stopwatch.speech_ended, self._ahead)
+        self._ahead = None
         self._speaker.untimed = stopwatch if turn.question else None
 
         def first_sound() -> None:
@@ -77,32 +83,38 @@ class Replies:
 
         self._speaker.sounds[:] = [first_sound]
         hooked = call.spawn(partial(turn.take, continues, self._arrivals, self._look), work=True)
-        self._speaker.start(reply).then(turn.drop_draft)
+        self._own(self._speaker.start(reply)).then(turn.drop_draft)
+
+    def _own(self, speech: SpeechHandle) -> SpeechHandle:
+        self._answering.add(speech)
+        speech.then(partial(self._answering.discard, speech))
+        return speech
 
     def _look(self, entry: Fixed) -> View:
         self._looks += 1
         return self._view(entry)
 
-    def generate(self, instructions: str = "", speech: SpeechHandle | None = None) -> None:
+    def generate(self, instructions: str = "", speech: SpeechHandle | None = None) -> SpeechHandle:
+        """It goes on counting tool steps, or hooks that ask for replies could loop for ever."""
+
         async def reply(speech: SpeechHandle) -> None:
             view = self._view()
             if instructions:
                 view.chat.add("system", instructions)
-            await self._reply(speech, view, self._speaker.take_stopwatch())
+            await self._reply(speech, view, self._speaker.take_stopwatch(), steps=steps)
 
-        self._looks += 1
-        self._speaker.start(reply, speech)
+        release_turn()
+        self._looks, steps = self._looks + 1, self._call.rounds
+        return self._speaker.start(reply, speech)
 
     def reply_when(self, owed: Callable[[], bool]) -> None:
         """Reply once the floor is free, if by then it is still owed."""
         call = self._call
 
         async def follow_up() -> None:
-            await call.until(
-                lambda: call.closing or not (call.caller != "quiet" or self._speaker.busy)
-            )
+            await call.until(lambda: call.closing or not (call.caller_busy or self._speaker.busy))
             if owed():
-                self.generate()
+                self._own(self.generate())
 
         if not call.closing:
             call.spawn(follow_up, work=True)
@@ -128,30 +140,36 @@ class Replies:
         view: View,
         stopwatch: Stopwatch | None = None,
         draft: Draft | None = None,
+        steps: int = 0,
     ) -> None:
         begun, outcome = self._speaker.begun, Outcome(self._call, self._speaker, speech)
         written = ""
-        for step in itertools.count():
+        for step in itertools.count(steps):
             role = self._call.role
             if not (role.answers and await outcome.admit(role)):
                 return
-            view = view.caught_up()
+            view, known = view.caught_up(), self._known()
             if not (draft and await draft.answers(view.chat)):
                 if draft:
                     draft.abandon()
                 draft = Draft(view.caught_up(), self._speaker, step, after=written)
             speech.then(draft.abandon)
             said = await self._speak(speech, draft, stopwatch)
+            answered = said or self._speaker.begun > begun  # a tool may have said it all
+            if not answered and outcome.asks_again(draft):
+                view = replace(draft.view, chat=ChatContext(draft.view.chat))
+                view.chat.add("system", IN_WORDS)
+                draft = None
+                continue
             if draft.failed or draft.stopped or not (draft.runs and draft.with_tools):
-                # A tool may have said all that there was to say.
-                return await outcome.conclude(draft, said or self._speaker.begun > begun)
+                return await outcome.conclude(draft, answered)
             if said and all(run.tool is end_call for run in draft.runs):
                 await outcome.conclude(draft, said)
-                await self._run_tools(draft)
+                await self._run_tools(draft, known)
                 return
             if stopwatch and not said:  # a task or a read-back may be what answers
                 self._speaker.untimed = stopwatch
-            if not await self._run_tools(draft):
+            if not await self._run_tools(draft, known):
                 return
             written = f"{written} {draft.utterance.script.text}".strip()
             view = replace(view, chat=draft.view.chat, augmented=True)
@@ -164,14 +182,25 @@ class Replies:
         self._speaker.play(speech, draft.role, utterance)
         draft.gate.decide(opened=True)
         await asyncio.wait([draft.thinking])
-        return bool(utterance.script.text.strip())
+        return draft.has_words
 
-    async def _run_tools(self, draft: Draft) -> bool:
+    def _known(self) -> tuple[int, int]:
+        """How many of the caller's remarks, and of the rounds that write, a request sees now."""
+        return self._call.remarks - bool(self._call.history.held), self._tools.write_rounds
+
+    async def _run_tools(self, draft: Draft, known: tuple[int, int]) -> bool:
         """True if this reply should go on. If it is interrupted, a later one tells the result."""
         call = self._call
         if not all(run.read_only for run in draft.runs):
             # The caller may be saying "no, don't": wait until their words are known.
-            await call.until(lambda: call.caller == "quiet")
+            await call.until(lambda: not call.caller_busy)
+            if call.unheard and any(run.writes for run in draft.runs):
+                self._speaker.ask_again()
+                return False
+            if known[0] != call.remarks:  # a later turn has its own reply
+                return False
+            if known[1] != self._tools.write_rounds:  # another reply may have done this already
+                return True
         runs, draft.runs = draft.runs, []
         self._speaker.wait.end()  # the wait for a tool is the fillers' to cover
         owed: list[Callable[[], bool]] = []
@@ -182,16 +211,19 @@ class Replies:
         self, runs: list[Run], owed: list[Callable[[], bool]], reply: asyncio.Task[None] | None
     ) -> asyncio.Task[None]:
         entry = self._tools.begin(runs)
-        return self._call.spawn(partial(self._round, entry, runs, owed, reply), work=True)
+        return self._call.spawn(
+            partial(self._round, entry, runs, self._call.remarks, owed, reply), work=True
+        )
 
     async def _round(
         self,
         entry: Round,
         runs: list[Run],
+        remarks: int,
         owed: list[Callable[[], bool]],
         reply: asyncio.Task[None] | None,
     ) -> None:
-        transfer = await self._tools.finish(entry, runs)
+        transfer = await self._tools.finish(entry, runs, remarks)
         self._looks += any(run.twin for run in runs)  # one result is told once
         looks = self._looks
         role = runs[0].role

@@ -13,11 +13,18 @@ class Speaker(Speeches):
     _apology: SpeechHandle | None = None
 
     def apologise(self) -> None:
-        """Tell the caller that their turn cannot be answered."""
-        role = self._call.role
+        """Tell the caller that their turn cannot be answered. What succeeded has not failed."""
+        agent = self._call.role.agent
+        done = agent.apology and self._call.history.untold_write
+        self._excuse(agent.result_apology if done else agent.apology)
+
+    def ask_again(self) -> None:
+        self._excuse(self._call.role.agent.apology)
+
+    def _excuse(self, text: str) -> None:
         saying = self._apology and not self._apology.done
-        if self._call.attended and role.answers and role.agent.apology and not saying:
-            self._apology = self.start(partial(self._say_safely, role.agent.apology, None))
+        if self._call.attended and self._call.role.answers and text and not saying:
+            self._apology = self.start(partial(self._say_safely, text, None))
 
     def excuse_delay(self, stage: str) -> None:
         """Tell the caller of a delay, ahead of the speech that is stuck."""

@@ -3,7 +3,7 @@
 import asyncio
 import inspect
 import weakref
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
@@ -82,10 +82,10 @@ class Speeches:
         for speech in list(self._speeches):
             self.stop(speech)
 
-    def barge_in(self) -> bool:
+    def barge_in(self, among: Iterable[SpeechHandle] | None = None) -> bool:
         """Stop all that is not protected. True if that cut a reply before its first sound."""
         unheard = False
-        for speech in list(self._speeches):
+        for speech in list(self._speeches if among is None else among):
             playing = self._call.playout.current
             if not (
                 speech.protected or (playing and playing.protected and playing in speech.utterances)

@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 
 from voiceagents.chat import ChatContext, ChatRequest
 from voiceagents.session.call import Call
-from voiceagents.session.features.tool_rounds import Run, ToolRounds
-from voiceagents.session.history import Entry, Fixed
+from voiceagents.session.features.tool_rounds import ToolRounds
+from voiceagents.session.features.tool_run import Run
+from voiceagents.session.history import Entry, Fixed, Notes
 from voiceagents.session.reply.prompting import Recipe
 from voiceagents.session.role import Role
 from voiceagents.streams import invoke
@@ -40,16 +41,20 @@ class View:
         chat.items[:0] = ChatContext(seed) if edited else seed
         if message and later:
             chat.items.append(message.item)
-        return cls(call, rounds, role, chat, set(visible) - set(later[1:]), rounds.running)
+        covers = set(visible).difference(later, call.history.held).union(later[:1])
+        return cls(call, rounds, role, chat, covers, rounds.running)
 
     def caught_up(self) -> "View":
         if self.role is not self.call.role:
             return View.of(self.call, self.rounds)
         history = self.call.history
-        if self.covers.issuperset(history.visible):
+        if not (new := set(history.visible).difference(self.covers, history.held)):
             return self
+        if any(isinstance(entry, Notes) for entry in new):
+            return View.of(self.call, self.rounds)
         chat = ChatContext([*self.chat, *history.for_llm(skip=self.covers)])
-        return replace(self, chat=chat, covers=self.covers | set(history.visible))
+        running = list(dict.fromkeys([*self.running, *self.rounds.running]))
+        return replace(self, chat=chat, covers=self.covers | new, running=running)
 
     async def request(self, recipe: Recipe, tools: Iterable[Tool]) -> tuple["View", ChatRequest]:
         """Also gives the view as `augment` left it."""

@@ -8,6 +8,7 @@ from voiceagents.errors import ModelError
 from voiceagents.events import IdleEvent, LimitEvent
 from voiceagents.session.call import Call
 from voiceagents.session.reply.speaker import Speaker
+from voiceagents.session.reply.summary import Summaries
 from voiceagents.speech.utterance import Utterance
 
 # In seconds.
@@ -19,6 +20,7 @@ class Watch:
     def __init__(self, call: Call, speaker: Speaker) -> None:
         self._call = call
         self._speaker = speaker
+        self._summaries = Summaries(call)
         self._idle_count = 0
         self._turns = 0
 
@@ -68,10 +70,11 @@ class Watch:
 
         while True:
             await call.until(lambda: call.state == "listening")
-            self._speaker.untimed = None
+            self._speaker.untimed, call.rounds = None, 0
             if call.caller == "quiet":
                 self._speaker.wait.end()
-            call.history.trim(call.limits.context_characters)
+            self._summaries.keep_within_limit()
+            call.clock.catch_up()
             stirred = partial(active, self._turns)
             await call.until(stirred, call.limits.idle)
             await call.until(lambda: call.caller == "quiet" or stirred())  # noqa: B023

@@ -1,0 +1,42 @@
+"""The date and time that the model is told."""
+
+from datetime import datetime, timedelta
+from zoneinfo import ZoneInfo
+
+from voiceagents.errors import ConfigError
+from voiceagents.models.protocols import LLM
+
+STALE = timedelta(minutes=5)
+
+
+def zone(name: str | None) -> ZoneInfo | None:
+    try:
+        return None if name is None else ZoneInfo(name)
+    except (KeyError, ValueError, TypeError, OSError):
+        raise ConfigError(
+            f"timezone is {name!r}, which is not a time zone. Give a name such as 'Europe/Oslo'."
+        ) from None
+
+
+class Clock:
+    """It moves in steps, since a new time changes the prompt, which spoils drafts and caches."""
+
+    def __init__(self, timezone: str | None) -> None:
+        self._zone = zone(timezone)
+        self._time = self._now()
+
+    def catch_up(self) -> None:
+        now = self._now()
+        if abs(now - self._time) >= STALE or now.date() != self._time.date():
+            self._time = now
+
+    def _now(self) -> datetime:
+        return datetime.now(self._zone).astimezone(self._zone)
+
+    def layer(self, llm: LLM | None) -> str:
+        """A model too small to call tools recites the date, so is told only if the app asks."""
+        if llm and not llm.supports_tools and not self._zone:
+            return ""
+        time = self._time
+        place = self._zone or time.tzname()
+        return f"Today is {time:%A %d %B %Y}, and the time is about {time:%H:%M} ({place})."
