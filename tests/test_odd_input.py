@@ -91,7 +91,7 @@ async def test_a_task_is_cued_to_ask_its_question(from_tool):
         return "Which town?" if "town" in persona(request) else call_tool("collect")
 
     llm = ScriptedLLM(model)
-    agent = Agent(tools=collect) if from_tool else Agent(on_enter=collect)
+    agent = Agent(tools=collect) if from_tool else Agent(on_enter=collect, greeting="Hello.")
     async with Simulation(agent, llm=llm) as call:
         await (call.ask("hello") if from_tool else call.until_done())
         last = llm.requests[-1].chat[-1]

@@ -189,7 +189,9 @@ class Cast:
                 if call.closing or call.role is not lender:
                     raise ToolError("The agent that started the task no longer has the call.")
                 role.parent, role.result = lender, call.loop.create_future()
-                self._activate(role, partial(self._open_task, role, "" if in_tool.get() else BEGIN))
+                # A tool's result is its cue, and so is the start of the call.
+                cue = BEGIN if call.history.visible and not in_tool.get() else ""
+                self._activate(role, partial(self._open_task, role, cue))
                 try:
                     with call.history.lending():
                         result: T = await role.result
