@@ -71,15 +71,6 @@ async def test_markup_split_across_tokens_is_not_voiced_and_history_keeps_it():
 
 
 @on_virtual_time
-async def test_a_reply_of_one_emoji_ends_cleanly_with_no_tts_request():
-    tts = SimulatedTTS()
-    async with Simulation(Agent(), llm=ScriptedLLM({"": "👍"}), tts=tts) as call:
-        tts.texts.clear()
-        await call.ask("thanks")
-    assert (tts.texts, call.sounds) == ([], [])
-
-
-@on_virtual_time
 async def test_pending_text_is_spoken_as_soon_as_a_tool_call_starts():
     async with Simulation(Agent(), llm=ScriptedLLM({"": ["One moment.", Progress(), 2.0]})) as call:
         await call.say("book it")

@@ -190,7 +190,7 @@ class Cast:
                     raise ToolError("The agent that started the task no longer has the call.")
                 role.parent, role.result = lender, call.loop.create_future()
                 # A tool's result is its cue, and so is the start of the call.
-                cue = BEGIN if call.history.visible and not in_tool.get() else ""
+                cue = BEGIN if self._speaker.begun and not in_tool.get() else ""
                 self._activate(role, partial(self._open_task, role, cue))
                 try:
                     with call.history.lending():
