@@ -149,7 +149,7 @@ class Progress:
 class Truncated:
     """An LLM's last output, when a limit cut its reply short. The text before it stands.
 
-    The session reports `message` as an `llm` error, and does not ask again.
+    The session reports `message` as an `llm` error. No fallback or apology follows.
     """
 
     message: str = "The reply was cut off by the token limit. Raise max_tokens."

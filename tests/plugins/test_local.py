@@ -21,8 +21,10 @@ from voiceagents import (
     ToolCall,
     ToolResult,
     ToolSpec,
+    Truncated,
 )
 from voiceagents_plugins import local
+from voiceagents_plugins._markup import Habit
 from voiceagents_plugins.local import checkpoint, engine
 from voiceagents_plugins.local.network import Network
 
@@ -207,7 +209,8 @@ async def test_sampling_settings_are_honoured(llm):
     greedy = await text(llm, request(STORY))
     assert await hot() != greedy
     assert await hot(top_k=1) == await hot(top_p=0) == greedy
-    assert (await outputs(llm, request(STORY, max_tokens=3)))[-1].output_tokens == 3
+    *_, usage, last = await outputs(llm, request(STORY, max_tokens=3))
+    assert (usage.output_tokens, last) == (3, Truncated())
 
 
 async def test_characters_that_span_tokens_arrive_whole_and_control_tokens_not_at_all(llm, script):
@@ -227,7 +230,8 @@ async def test_a_prompt_and_its_answer_stay_within_the_context(script):
     with pytest.raises(ModelError, match=r"room for 116\. Shorten"):
         await text(small, request("word " * 200))
     script(" ".join(map(str, range(200))))
-    usage = (await outputs(small, request(*["Hello there."] * 41, max_tokens=500)))[-1]
+    *_, usage, last = await outputs(small, request(*["Hello there."] * 41, max_tokens=500))
+    assert "context=" in last.message
     assert usage.input_tokens + usage.output_tokens == 128
 
 
@@ -251,6 +255,22 @@ async def test_a_tool_is_shown_called_and_answered_through_the_template(script, 
     after = await outputs(llm, request("Snow?", call, result, max_tokens=99))
     assert '"arguments": {"city": "Åre"}' in (prompt := read()) and "Deep snow." in prompt
     assert not any(isinstance(output, ToolCall) for output in after), "no tools were offered"
+
+    script('<tool_call>{"name": "weather", "arguments": {}}' + " and so on" * 20)
+    *_, call, _, last = await outputs(llm, request("Snow?", tools=(WEATHER,), max_tokens=19))
+    assert last == Truncated()
+    with pytest.raises(json.JSONDecodeError):
+        json.loads(call.arguments)
+
+
+async def test_reasoning_with_no_opening_tag_is_dropped_once_the_model_has_shown_it(
+    llm, script, monkeypatch
+):
+    await llm.load()
+    monkeypatch.setattr(llm._engine, "_habit", Habit())
+    for spoken in ("Hm.Yes.", "Yes."):
+        script("Hm.</think>Yes.")
+        assert await text(llm, request("Hi.", max_tokens=50)) == spoken
 
 
 @pytest.mark.parametrize(

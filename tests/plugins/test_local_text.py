@@ -14,6 +14,7 @@ from voiceagents import (
     ToolResult,
     ToolSpec,
 )
+from voiceagents_plugins._markup import Habit
 from voiceagents_plugins.local import checkpoint
 from voiceagents_plugins.local.markup import CallStyle, Parser
 from voiceagents_plugins.local.prompts import Prompts
@@ -59,23 +60,24 @@ def prompt(tokenizer, source, items, tools=(), limit=1000):
         (TAGGED, '<tool_call>{"name": "f", "arguments": {"a": "cu', "", [("f", '{"a": "cu')]),
         (TAGGED, "<tool_call>42</tool_call>", "", [("unknown", "42")]),
         (BARE, ' {"name": "f", "parameters": {"a": 1}}', "", [("f", '{"a": 1}')]),
+        (BARE, '<|python_tag|>{"name": "f"}', "", [("f", "{}")]),
         (BARE, "A set is {1, 2}.", "A set is {1, 2}.", []),
     ],
 )
 @given(cuts=st.sets(st.integers(0, 140)))
 def test_markup_is_never_spoken_however_the_tokens_fall(style, written, spoken, calls, cuts):
     edges = [0, *sorted(cuts), None]
-    parser = Parser(style)
+    parser = Parser(style, Habit())
     found = [
         out for i in range(len(cuts) + 1) for out in parser.feed(written[slice(*edges[i:][:2])])
     ]
-    found += parser.finish()
+    found += parser.finish(cut=False)
     assert "".join(out for out in found if isinstance(out, str)) == spoken
     assert [(out.name, out.arguments) for out in found if isinstance(out, ToolCall)] == calls
 
 
 def test_reasoning_that_the_template_opened_is_dropped():
-    assert Parser(None, thinking=True).feed("Hm.</think> Yes.") == ["Yes."]
+    assert Parser(None, Habit(), "assistant\n<think>\n").feed("Hm.</think> Yes.") == ["Yes."]
 
 
 @pytest.mark.parametrize(

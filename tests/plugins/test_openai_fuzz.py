@@ -5,7 +5,16 @@ import json
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from voiceagents import ChatContext, ChatRequest, ModelError, Progress, TokenUsage, ToolCall
+from voiceagents import (
+    ChatContext,
+    ChatRequest,
+    ModelError,
+    Progress,
+    TokenUsage,
+    ToolCall,
+    Truncated,
+)
+from voiceagents_plugins._markup import Habit
 from voiceagents_plugins.openai.address import Address
 from voiceagents_plugins.openai.reply import Reply
 
@@ -38,14 +47,16 @@ EVENT = CHUNK.map(
 
 
 def parse(pieces):
-    reply = Reply(ChatRequest(ChatContext()), Address.resolve("http://127.0.0.1:1/v1", None))
+    reply = Reply(
+        ChatRequest(ChatContext()), Address.resolve("http://127.0.0.1:1/v1", None), Habit()
+    )
     try:
         outputs = [output for piece in pieces if not reply.done for output in reply.push(piece)]
         outputs += reply.finish()
     except ModelError:
         return None
     for output in outputs:
-        assert isinstance(output, str | Progress | ToolCall | TokenUsage)
+        assert isinstance(output, str | Progress | ToolCall | TokenUsage | Truncated)
         if isinstance(output, ToolCall):
             assert {type(output.name), type(output.arguments), type(output.id)} == {str}
         if isinstance(output, TokenUsage):

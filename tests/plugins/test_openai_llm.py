@@ -17,16 +17,20 @@ from tests.openai_server import (
     says,
 )
 from voiceagents import (
+    Agent,
     ChatContext,
     ChatMessage,
     ChatRequest,
+    Fallback,
     ModelError,
     Progress,
     TokenUsage,
     ToolCall,
     ToolResult,
     ToolSpec,
+    Truncated,
 )
+from voiceagents.testing import ScriptedLLM, Simulation
 from voiceagents_plugins import openai
 
 TOOLS = (ToolSpec("book", "Book a table.", {"type": "object", "properties": {}}),)
@@ -124,13 +128,66 @@ async def test_an_id_from_an_earlier_turn_is_not_used_again(server):
     assert call.id != "call_book"
 
 
-@pytest.mark.parametrize("arguments", ['{"party": ', ""])
-async def test_a_call_cut_by_the_length_limit_keeps_broken_arguments(server, arguments):
-    server.chat.append(fragments(part(0, "a", name="book", arguments=arguments), finish="length"))
-    (call,) = await outputs()
-    assert call.arguments.startswith(arguments.strip())
+@pytest.mark.parametrize("arguments", ['{"party": ', "", "{}", '{"party": {"of": 1}}'])
+async def test_a_call_cut_by_the_length_limit_is_reported_and_cannot_run(server, arguments):
+    parts = part(0, "a", name="book", arguments=A1), part(1, "b", name="book", arguments=arguments)
+    server.chat.append(fragments(*parts, finish="length"))
+    whole, cut, last = await outputs()
+    assert (whole.arguments, last) == (A1, Truncated())
     with pytest.raises(json.JSONDecodeError):
-        json.loads(call.arguments)
+        json.loads(cut.arguments)
+
+
+async def test_a_cut_reply_is_reported_and_neither_repeated_nor_apologised_for(server):
+    server.chat.append(says("We open at", " nine and", finish="length"))
+    spare = ScriptedLLM({"": "Spare."})
+    async with Simulation(Agent(), llm=Fallback([openai.LLM(), spare], None), tts=None) as call:
+        call.send("When?")
+        await call.until_done()
+        assert [(e.source, e.message) for e in call.errors] == [("llm", Truncated().message)]
+    assert call.transcript[1:] == [("assistant", "We open at nine and")] and not spare.requests
+
+
+async def test_a_fallback_goes_on_from_a_reply_that_was_cut_before_its_first_word():
+    class Cut(ScriptedLLM):
+        async def generate(self, request):
+            yield Truncated()
+
+    llm = Fallback([Cut({}), ScriptedLLM({"": "Spare."})])
+    async with Simulation(Agent(), llm=llm, tts=None) as call:
+        call.send("When?")
+        await call.until_done()
+    assert call.transcript[1:] == [("assistant", "Spare.")]
+
+
+async def test_halves_of_a_character_are_joined_across_deltas(server):
+    def escaped(**fields):
+        return b"data: %s\n\n" % json.dumps({"choices": [{"delta": fields}]}).encode()
+
+    texts = [escaped(content=text) for text in ("Hi \ud83d", "\ude00 \udc00")]
+    halves = part(name="book", arguments='{"a": "\ud83d'), part(arguments='\ude00"}')
+    server.chat.append(Answer([*texts, *(escaped(tool_calls=[half]) for half in halves), DONE]))
+    *said, call = await outputs()
+    assert (said, call.arguments) == (["Hi ", "😀 \ufffd"], '{"a": "😀"}')
+
+
+async def test_a_model_on_vllm_shows_at_load_that_it_reasons_with_no_opening_tag(server):
+    server.models.append(returns({"data": [{"id": "small", "owned_by": "vllm"}]}))
+    server.chat += [says("Hm.", "</think>", "Hello."), says("They ask.", "</think>", "Yes.")]
+    server.chat.append(Answer([delta(reasoning="Hm."), delta(content="No"), Step.STALL]))
+    llm = openai.LLM("small")
+    for _ in range(2):
+        await llm.load()
+    assert await outputs(llm) == ["Yes."]
+    reply = generate(llm)
+    assert [await anext(reply), await anext(reply)] == [Progress(), "No"]
+    await reply.aclose()
+
+
+async def test_a_trial_that_fails_does_not_stop_the_start(server):
+    server.chat.append(fails(400, "No."))
+    await openai.LLM("Qwen/QwQ-32B").load()
+    assert len(server.bodies()) == 1
 
 
 async def test_an_untidy_history_is_accepted_and_opaque_fields_go_back_unchanged(server):

@@ -37,6 +37,12 @@ async def test_a_spoken_turn_is_answered_and_tones_keep_their_pitch_and_duration
     assert pitch_and_duration(played) == pytest.approx((440, 1), rel=0.01)
 
 
+async def test_typed_text_that_ends_in_half_a_character_is_a_turn():
+    async with serving(make_app()) as site:
+        await (caller := await site.call()).type("Thanks \ud83d")
+        assert (await caller.until("user_message"))["text"] == "Thanks \ufffd"
+
+
 async def test_a_caller_can_choose_the_rate_of_the_agents_voice():
     async with serving(make_app(tts=ToneTTS(0.5))) as site:
         assert await site.status_of_call("/ws?output_rate=999999999") == 400

@@ -6,7 +6,8 @@ from collections.abc import AsyncIterator
 from typing import Self
 
 from voiceagents.audio import AudioFrame
-from voiceagents.chat import ChatRequest, TokenUsage
+from voiceagents.chat import ChatRequest, TokenUsage, Truncated
+from voiceagents.errors import ModelError
 from voiceagents.models.call_copies import CallCopies
 from voiceagents.models.fallback import Providers
 from voiceagents.models.protocols import LLM, STT, TTS, LLMOutput, Transcript, Word
@@ -24,8 +25,11 @@ class FailoverLLM(LLM):
             async with closing(llm.generate(request)) as outputs:
                 async for output in outputs:
                     blank = isinstance(output, str) and not output.strip()
-                    if useful := useful or not (blank or isinstance(output, TokenUsage)):
+                    idle = blank or isinstance(output, TokenUsage | Truncated)
+                    if useful := useful or not idle:
                         yield output
+                    elif isinstance(output, Truncated):  # nothing was heard, so another may answer
+                        raise ModelError(output.message)
             last = request.chat[-1] if request.chat else None
             if not useful and getattr(last, "role", None) != "user":
                 yield ""  # after a tool, having nothing to add is an answer

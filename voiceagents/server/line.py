@@ -10,6 +10,7 @@ from starlette.websockets import WebSocket
 
 from voiceagents.allowance import Allowance
 from voiceagents.audio import AudioFrame
+from voiceagents.characters import well_formed_json
 from voiceagents.errors import CallEnded, describe, loggable
 from voiceagents.server.options import ServerLimits
 from voiceagents.server.outbox import Outbox
@@ -29,9 +30,9 @@ logger = logging.getLogger("voiceagents")
 
 
 def parse(data: bytes | str) -> object:
-    """None for what is not JSON. Unlike `json`, it rejects deep nests and half characters."""
+    """None for what is not JSON. Unlike `json`, it rejects deep nests and mends half characters."""
     try:
-        return pydantic_core.from_json(data)
+        return pydantic_core.from_json(well_formed_json(data) if isinstance(data, str) else data)
     except (ValueError, TypeError):
         return None
 

@@ -14,15 +14,18 @@ from voiceagents import (
     ModelError,
     Progress,
     TokenUsage,
+    ToolCall,
     ToolSpec,
+    Truncated,
     VoiceAgentsError,
     describe,
 )
 from voiceagents_plugins._files import converted
+from voiceagents_plugins._markup import MARKERS, Habit
 from voiceagents_plugins.local import checkpoint, template
 from voiceagents_plugins.local.cache import PromptCache
 from voiceagents_plugins.local.convert import convert
-from voiceagents_plugins.local.markup import TAGS, THINK, Parser
+from voiceagents_plugins.local.markup import CALL, Parser
 from voiceagents_plugins.local.network import Memory, Network
 from voiceagents_plugins.local.options import Options, Sampling
 from voiceagents_plugins.local.prompts import Message, Prompts
@@ -30,6 +33,8 @@ from voiceagents_plugins.local.sampling import is_looping, sample
 
 PROMPT_STEP = 16
 """Tokens read in one step, which is the longest that another call or a cancellation waits."""
+
+CONTEXT_FULL = Truncated("The reply filled the model's context. Raise local.LLM(context=...).")
 
 Steps = Iterator[Sequence[LLMOutput]]
 
@@ -80,8 +85,9 @@ class Engine:
         self._silent = {
             number
             for number, token in self._tokenizer.get_added_tokens_decoder().items()
-            if token.special and token.content not in TAGS
+            if token.special and token.content not in (*MARKERS, CALL)
         }
+        self._habit = Habit()
 
         weights = checkpoint.weight_files(folder)
         graph = converted(
@@ -111,9 +117,11 @@ class Engine:
 
         # Some templates open the reasoning themselves, whatever they are told.
         ending = self._tokenizer.decode(prompt[-8:], skip_special_tokens=False)
-        parser = Parser(
-            self.prompts.call_style if tools else None, thinking=ending.rstrip().endswith(THINK)
-        )
+        parser = Parser(self.prompts.call_style if tools else None, self._habit, ending)
+
+        def offered(outputs: list[str | ToolCall]) -> list[str | ToolCall]:
+            return [output for output in outputs if tools or isinstance(output, str)]
+
         decoder, random = DecodeStream(skip_special_tokens=False), np.random.default_rng()
         unread = prompt[done:]
         written: list[int] = []
@@ -124,9 +132,12 @@ class Engine:
             if token in self._ends:
                 break
             text = None if token in self._silent else decoder.step(self._tokenizer, token)
-            outputs = [out for out in parser.feed(text or "") if tools or isinstance(out, str)]
-            yield [*outputs, Progress()] if parser.in_call else outputs
-        yield [*(parser.finish() if tools else ()), TokenUsage(len(prompt), len(written))]
+            outputs = offered(parser.feed(text or ""))
+            yield [*outputs, Progress()] if parser.busy else outputs
+        cut = len(written) == most and written[-1] not in self._ends
+        yield [*offered(parser.finish(cut=cut)), TokenUsage(len(prompt), len(written))]
+        if cut:
+            yield [Truncated() if most == sampling.max_tokens else CONTEXT_FULL]
 
 
 def _listed_ends(folder: Path) -> set[int]:

@@ -1,4 +1,4 @@
-"""Sorting a model's output into words to speak, tool calls, and reasoning to drop."""
+"""The forms of tool call that local models write, and the calls that they stand for."""
 
 import json
 import re
@@ -6,9 +6,10 @@ from enum import Enum, auto
 from typing import Any
 
 from voiceagents import ToolCall
+from voiceagents_plugins._markup import Habit, MarkupFilter, WrittenCall, cut_short
 
-THINK, END_THINK, CALL, END_CALL = TAGS = "<think>", "</think>", "<tool_call>", "</tool_call>"
-_TAG = re.compile("|".join(TAGS))
+CALL, END_CALL = "<tool_call>", "</tool_call>"
+_OPENER = re.compile(rf"\A(?:{CALL}|<\|python_tag\|>)")
 
 
 class CallStyle(Enum):
@@ -18,70 +19,28 @@ class CallStyle(Enum):
     """The whole answer is JSON, as Llama 3 writes it."""
 
 
-class _Inside(Enum):
-    TEXT = auto()
-    THOUGHT = auto()
-    CALL = auto()
-
-
 class Parser:
-    """Its result does not depend on how the text is cut into pieces."""
-
-    def __init__(self, style: CallStyle | None, *, thinking: bool = False) -> None:
-        self._style = style
-        self._inside = _Inside.THOUGHT if thinking else _Inside.TEXT
-        self._held = ""
-        self._spoken = False
+    def __init__(self, style: CallStyle | None, habit: Habit, prompt_end: str = "") -> None:
+        first_call = "{" if style is CallStyle.BARE else ""
+        self._markup = MarkupFilter(habit, prompt_end=prompt_end, first_call=first_call)
 
     @property
-    def in_call(self) -> bool:
-        return self._inside is _Inside.CALL
+    def busy(self) -> bool:
+        return self._markup.in_call or self._markup.thinking
 
     def feed(self, piece: str) -> list[str | ToolCall]:
-        self._held += piece
-        outputs: list[str | ToolCall] = []
-        while True:
-            if self._inside is _Inside.TEXT and self._is_bare_call():
-                self._inside = _Inside.CALL
-            if not (tag := self._next_tag()):
-                break
-            outputs += self._release(tag.start())
-            self._held = self._held[len(tag[0]) :]
-            self._inside = {THINK: _Inside.THOUGHT, CALL: _Inside.CALL}.get(tag[0], _Inside.TEXT)
-        if self._inside is _Inside.TEXT:
-            outputs += self._release(self._before_partial_tag())
-        return outputs
+        return _parsed(self._markup.push(piece))
 
-    def finish(self) -> list[str | ToolCall]:
-        """Text still held is a tag that was cut short. A call that was cut short is passed on."""
-        return self._release(len(self._held)) if self._inside is _Inside.CALL else []
+    def finish(self, *, cut: bool) -> list[str | ToolCall]:
+        outputs = _parsed(self._markup.finish(answered=not cut))
+        return [cut_short(o) if cut and isinstance(o, ToolCall) else o for o in outputs]
 
-    def _is_bare_call(self) -> bool:
-        return (
-            self._style is CallStyle.BARE
-            and not self._spoken
-            and self._held.lstrip().startswith("{")
-        )
 
-    def _next_tag(self) -> re.Match[str] | None:
-        if self._inside is _Inside.TEXT:
-            return _TAG.search(self._held)
-        return re.search(END_THINK if self._inside is _Inside.THOUGHT else END_CALL, self._held)
-
-    def _before_partial_tag(self) -> int:
-        start = self._held.rfind("<")
-        partial = start >= 0 and any(tag.startswith(self._held[start:]) for tag in TAGS)
-        return start if partial else len(self._held)
-
-    def _release(self, count: int) -> list[str | ToolCall]:
-        text, self._held = self._held[:count], self._held[count:]
-        if self._inside is _Inside.CALL:
-            return [*_calls(text.strip())]
-        text = text if self._spoken else text.lstrip()
-        if self._inside is _Inside.THOUGHT or not text:
-            return []
-        self._spoken = True
-        return [text]
+def _parsed(parts: list[str | WrittenCall]) -> list[str | ToolCall]:
+    outputs: list[str | ToolCall] = []
+    for part in parts:
+        outputs += [part] if isinstance(part, str) else _calls(_OPENER.sub("", part.text).strip())
+    return outputs
 
 
 def _calls(text: str) -> list[ToolCall]:

@@ -16,8 +16,9 @@ from voiceagents import (
     ToolCall,
     ToolResult,
     ToolSpec,
+    well_formed,
 )
-from voiceagents_plugins.local.markup import CALL, END_CALL, TAGS, CallStyle
+from voiceagents_plugins.local.markup import CALL, END_CALL, CallStyle
 
 Message = dict[str, Any]
 
@@ -32,7 +33,7 @@ class Prompts:
         self._tokenizer = tokenizer
         added = tokenizer.get_added_tokens_decoder().values()
         markers = {t.content for t in added if t.special or t.content.startswith(("<", "["))}
-        markers |= {*TAGS, RESULT, END_RESULT}
+        markers |= {"<think>", "</think>", CALL, END_CALL, RESULT, END_RESULT}
         self._marker = re.compile(f"(?=(?:{'|'.join(map(re.escape, markers))}))(.)")
 
         self._shows_calls = True  # the probe must see what the template does unaided
@@ -96,8 +97,7 @@ class Prompts:
     def _as_text(self, value: Any) -> Any:
         """Break up whatever the tokenizer or the template would take for a control token."""
         if isinstance(value, str):
-            encodable = value.encode(errors="replace").decode()
-            return self._marker.sub(rf"\1{ZERO_WIDTH_SPACE}", encodable)
+            return self._marker.sub(rf"\1{ZERO_WIDTH_SPACE}", well_formed(value))
         if isinstance(value, dict):
             return {self._as_text(key): self._as_text(item) for key, item in value.items()}
         return [self._as_text(item) for item in value] if isinstance(value, list) else value

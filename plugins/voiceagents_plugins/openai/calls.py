@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from voiceagents import ToolCall
+from voiceagents_plugins._markup import cut_short
 
 
 @dataclass(slots=True)
@@ -48,11 +49,12 @@ class CallAssembler:
         call.arguments += arguments
         call.extra |= {key: value for key, value in fragment.items() if value is not None}
 
-    def finish(self, taken_ids: set[str], *, cut_short: bool) -> Iterator[ToolCall]:
+    def finish(self, taken_ids: set[str], *, cut: bool) -> Iterator[ToolCall]:
         for partial in self._calls:
-            # Cut off before its arguments, a call must not pass for one that has none.
-            nothing = "{" if cut_short and partial is self._calls[-1] else "{}"
-            call = ToolCall(partial.name, partial.arguments.strip() or nothing, extra=partial.extra)
+            call = ToolCall(partial.name, partial.arguments.strip() or "{}", extra=partial.extra)
+            # Calls may be interleaved, so one with no arguments yet may be unfinished too.
+            if cut and (partial is self._calls[-1] or not partial.arguments.strip()):
+                call = cut_short(call)
             if partial.id and partial.id not in taken_ids:
                 taken_ids.add(partial.id)
                 call = replace(call, id=partial.id)

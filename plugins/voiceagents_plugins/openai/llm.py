@@ -1,11 +1,14 @@
 """Streaming chat completions."""
 
+import asyncio
 import re
 from collections.abc import AsyncGenerator, Mapping
+from contextlib import aclosing, suppress
 from typing import Any
 
 import voiceagents
-from voiceagents import ChatRequest, LLMOutput, get_logger
+from voiceagents import ChatContext, ChatMessage, ChatRequest, LLMOutput, ModelError, get_logger
+from voiceagents_plugins._markup import Habit
 from voiceagents_plugins.openai.address import Address
 from voiceagents_plugins.openai.failures import ServerError, summary
 from voiceagents_plugins.openai.reply import Reply
@@ -16,6 +19,9 @@ logger = get_logger(__name__)
 # Matched by name, because these rules follow a model through any gateway.
 _OPENAI_REASONER = re.compile(r"(^|/)(gpt-[5-9]|o\d)")
 _CAN_SKIP_REASONING = re.compile(r"(^|/)gpt-(5\.\d|[6-9])(?!.*(astra|pro|codex|chat))")
+# Models whose templates are known to write the opening tag of their reasoning.
+_MAY_REASON_UNTAGGED = re.compile(r"deepseek-r1|qwq|thinking", re.IGNORECASE)
+_TRIAL = ChatRequest(ChatContext([ChatMessage("user", "Say hello.")]), max_tokens=512)
 
 _DISPENSABLE = (
     "stream_options",
@@ -49,10 +55,28 @@ class LLM(voiceagents.LLM):
         self._effort = reasoning_effort or ("none" if _CAN_SKIP_REASONING.search(model) else None)
         self._extra_body = dict(extra_body or {})
         self._unsupported: set[str] = set()
+        self._habit = Habit()
+        self._tried = False
 
     async def load(self) -> None:
         await self._server.load()
         self.warm_up_seconds = self._server.warm_up_seconds
+        suspect = self._server.leaves_reasoning or _MAY_REASON_UNTAGGED.search(self.model)
+        # Ollama parses reasoning itself, and a request that is given up stops its loading.
+        if suspect and not (self._tried or self.warm_up_seconds):
+            self._tried = True
+            await self._try()
+
+    async def _try(self) -> None:
+        """So that a habit of reasoning with no opening tag shows before a caller can hear it."""
+        with suppress(ModelError, TimeoutError):  # a call will report what is wrong
+            async with (
+                asyncio.timeout(self._server.timeout),
+                aclosing(self.generate(_TRIAL)) as reply,
+            ):
+                async for _ in reply:
+                    if self._habit:
+                        break
 
     async def aclose(self) -> None:
         await self._server.aclose()
@@ -62,7 +86,7 @@ class LLM(voiceagents.LLM):
         dropped: set[str] = set()
         regenerated = False
         while True:
-            reply = Reply(request, self._server.address)
+            reply = Reply(request, self._server.address, self._habit)
             try:
                 async with self._server.post("/chat/completions", body) as answer:
                     self._remember(dropped)

@@ -4,23 +4,37 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from voiceagents import ChatRequest, LLMOutput, ModelError, Progress, TokenUsage, ToolCall
+from voiceagents import (
+    ChatRequest,
+    LLMOutput,
+    ModelError,
+    Progress,
+    TokenUsage,
+    ToolCall,
+    Truncated,
+)
+from voiceagents_plugins._markup import Habit, MarkupFilter, WrittenCall
 from voiceagents_plugins.openai.address import Address
 from voiceagents_plugins.openai.calls import CallAssembler
 from voiceagents_plugins.openai.failures import rejection, summary
-from voiceagents_plugins.openai.markup import MarkupFilter
+
+_CUT = ("length", "model_length")  # the second is Mistral's word for a full context
+_FILTERED = "was stopped by a content filter. Check the instructions, or the filter's level."
+_BROKE = "failed in mid-reply. Try again, or look at the server's log."
+_FAILED = {"content_filter": _FILTERED, "error": _BROKE, "abort": _BROKE}
 
 
 class Reply:
-    def __init__(self, request: ChatRequest, address: Address) -> None:
+    def __init__(self, request: ChatRequest, address: Address, habit: Habit) -> None:
         self.deltas = 0
         """How many events have carried work, thinking included."""
         self.done = False
-        self.finish_reason: str | None = None
+        self.finish_reason = ""
         self.spoke = False
         self._request = request
         self._address = address
-        self._markup = MarkupFilter(tools=bool(request.tools))
+        self._markup = MarkupFilter(habit, call='{"name"' if request.tools else "")
+        self._written_call = ""
         self._calls = CallAssembler()
         self._usage: TokenUsage | None = None
         self._thought = False
@@ -71,7 +85,7 @@ class Reply:
             ) from None
 
     def _read_choice(self, choice: dict[str, Any]) -> str:
-        self.finish_reason = choice.get("finish_reason") or self.finish_reason
+        self.finish_reason = str(choice.get("finish_reason") or self.finish_reason)
         delta = choice.get("delta") or choice.get("message") or {}
         self.deltas += any(value for key, value in delta.items() if key != "role")
         for fragment in delta.get("tool_calls") or ():
@@ -79,12 +93,21 @@ class Reply:
         content = delta.get("content") or delta.get("refusal") or ""
         if isinstance(content, list):
             content = "".join(part["text"] for part in content if part.get("type") == "text")
-        text = self._markup.push(content)
-        reasoning = delta.get("reasoning") or delta.get("reasoning_content")
+        if reasoning := delta.get("reasoning") or delta.get("reasoning_content"):
+            self._markup.reasons_elsewhere()
+        text = self._spoken(self._markup.push(content))
         self._thought = bool(reasoning) or self._markup.thinking
-        if not self.spoke:
-            text = text.lstrip()
-            self.spoke = bool(text)
+        return text
+
+    def _spoken(self, parts: list[str | WrittenCall]) -> str:
+        """What follows a call that did not run would speak of a result that is made up."""
+        text = ""
+        for part in parts:
+            if isinstance(part, WrittenCall):
+                self._written_call = self._written_call or part.text
+            elif not self._written_call:
+                text += part
+        self.spoke |= bool(text)
         return text
 
     def finish(self) -> Iterator[LLMOutput]:
@@ -93,30 +116,32 @@ class Reply:
                 f"The reply from {self._address} ended before it was complete. "
                 "Try again, or look at the server's log."
             )
-        if text := self._markup.flush():
+        cut = self.finish_reason in _CUT
+        answered = not (cut or self._calls or self.finish_reason in _FAILED)
+        if text := self._spoken(self._markup.finish(answered=answered)):
             yield text
         fault = self._fault()
         if self._calls and not fault:
             taken = {item.id for item in self._request.chat if isinstance(item, ToolCall)}
-            yield from self._calls.finish(taken, cut_short=self.finish_reason == "length")
+            yield from self._calls.finish(taken, cut=cut)
         if self._usage:
             yield self._usage
         if fault:
             raise ModelError(f"The model at {self._address} {fault}")
+        if cut:
+            yield Truncated()
 
     def _fault(self) -> str | None:
-        if self.finish_reason == "content_filter":
-            return "was stopped by a content filter. Check the instructions, or the filter's level."
-        if self.finish_reason in ("error", "abort"):
-            return "failed in mid-reply. Try again, or look at the server's log."
+        if self.finish_reason in _FAILED:
+            return _FAILED[self.finish_reason]
         if self._calls:
             return None
-        if markup := self._markup.tool_markup:
+        if markup := self._written_call:
             return (
                 f"wrote a tool call as text, which was neither spoken nor run: {markup[:80]!r}. "
                 "Turn on the server's tool parser (vLLM: --enable-auto-tool-choice "
                 "--tool-call-parser; llama.cpp: --jinja), or use a model that it supports."
             )
-        if not self.spoke and (self.finish_reason == "length" or self._markup.thinking):
+        if not self.spoke and (self.finish_reason in _CUT or self._markup.thinking):
             return "stopped before it said anything. Raise max_tokens, or turn its thinking off."
         return None

@@ -28,6 +28,7 @@ _DRAIN_SECONDS = 0.05
 _SPARE_CONNECTIONS = 2
 _RIGHT_OF_WAY_SECONDS = 0.05  # for a request that follows at once to take an idle connection
 _STRICT_OWNERS = ("library", "vllm")  # Ollama and vLLM serve only what they list
+_RAW_OWNERS = ("vllm", "sglang")
 
 
 class Server:
@@ -44,6 +45,8 @@ class Server:
         self.address = address
         self.answered_at = -math.inf
         self.warm_up_seconds = 0.0
+        self.leaves_reasoning = False
+        """Unless it is started with a reasoning parser, it leaves reasoning in the text."""
         self._model = model
         self._cold_timeout = cold_timeout
         self._loaded: Client | None = None
@@ -81,6 +84,7 @@ class Server:
             owners = {str(m["id"]): m.get("owned_by") for m in json.loads(listing)["data"]}
         except (ValueError, LookupError, TypeError):
             return
+        self.leaves_reasoning = any(owner in _RAW_OWNERS for owner in owners.values())
         if "library" in owners.values():  # Ollama, which gives up loading if its client hangs up
             self.warm_up_seconds = self._cold_timeout
         strict = self.address.is_openai or all(o in _STRICT_OWNERS for o in owners.values())
