@@ -305,7 +305,7 @@ def test_a_wrong_option_is_refused_at_once(options):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
 def test_a_file_reads_the_same_however_it_was_saved(tmp_path, encoding):
-    text = "You are the host at Café Müller.\nThe menu costs £5. Don’t call it “cheap”.\n"
+    text = "Café Müller’s menu costs £5.\nSay “hello”.\n"
     (path := tmp_path / "AGENTS.md").write_bytes(text.replace("\n", "\r\n").encode(encoding))
     assert read_text(path) == text
     with pytest.raises(ConfigError, match="over 9 bytes"):

@@ -10,6 +10,8 @@ ENCODINGS = [
     *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "gb18030", "big5"),
     *(f"cp{page}" for page in (*range(1250, 1259), 874, 932, 949)),
 ]
+# In a line or two, Western text scores about as well in other Latin code pages, where £ is Ł.
+ODDS: dict[str | None, int] = {"Windows-1252": 2}
 
 
 def read_text(path: str | PathLike[str], limit: int = 1 << 20) -> str:
@@ -23,9 +25,14 @@ def read_text(path: str | PathLike[str], limit: int = 1 << 20) -> str:
         raise ConfigError(f"{path} cannot be read ({error.strerror}). Check the path.") from error
     if len(data) > limit:
         raise ConfigError(f"{path} is over {limit:,} bytes. Make it shorter.")
-    found = chardet.detect(
-        data, max_bytes=limit, include_encodings=ENCODINGS, no_match_encoding="utf-8"
+    guesses = chardet.detect_all(
+        data,
+        ignore_threshold=True,
+        max_bytes=limit,
+        include_encodings=ENCODINGS,
+        no_match_encoding="utf-8",
     )
+    found = max(guesses, key=lambda guess: guess["confidence"] * ODDS.get(guess["encoding"], 1))
     with suppress(UnicodeError):
         if encoding := found["encoding"]:
             return data.decode(encoding).replace("\r\n", "\n").replace("\r", "\n")

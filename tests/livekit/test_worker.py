@@ -13,6 +13,7 @@ from tests.livekit.local_server import LocalServer, free_port
 from tests.livekit.people import Person, eventually
 from tests.livekit.tones import GREETING, tone_app
 from voiceagents import Agent
+from voiceagents.testing import call_tool
 from voiceagents_plugins.livekit import RoomOptions, Worker
 from voiceagents_plugins.livekit.dispatcher import LONGEST_RETRY, back_off
 from voiceagents_plugins.livekit.load import CpuLoad
@@ -149,6 +150,24 @@ async def test_an_app_that_hangs_cannot_hold_up_a_drain(stage, monkeypatch):
     worker.drain(timeout=0)
     await eventually(running.done)
     assert not running.exception()
+
+
+async def test_a_drain_lets_a_running_write_finish(stage, monkeypatch):
+    steps = []
+
+    async def pay():
+        steps.append("debit")
+        await asyncio.sleep(2)
+        steps.append("credit")
+
+    monkeypatch.setattr("voiceagents_plugins.livekit.transport.WIND_DOWN", 0.5)
+    app = tone_app(Agent(tools=pay), {"": call_tool("pay")})
+    running = await stage.start(worker := worker_for(stage, app))
+    await (await call(stage, 0)).say("hello")
+    await eventually(lambda: steps)
+    worker.drain(timeout=0)
+    await eventually(running.done)
+    assert steps == ["debit", "credit"]
 
 
 def test_lasting_cpu_use_fills_a_worker_and_a_burst_does_not(monkeypatch):

@@ -19,6 +19,8 @@ from voiceagents import (
     Event,
     Input,
     OnEvent,
+    ToolCallEvent,
+    ToolResultEvent,
     Transport,
     VoiceApp,
     describe,
@@ -91,6 +93,7 @@ class RoomTransport(Transport):
         self._setup: asyncio.Timeout | None = None
         self._subscribed = False
         self._closed_for = "closed"
+        self._tools_running = 0
 
     async def __aenter__(self) -> Self:
         room, presence, tasks = self.room, self._presence, self._tasks
@@ -244,6 +247,9 @@ class RoomTransport(Transport):
     def notify(self, event: Event) -> None:
         if isinstance(event, ClosedEvent):
             self._closed_for = event.reason
+        if isinstance(event, ToolCallEvent | ToolResultEvent):
+            self._tools_running += 1 if isinstance(event, ToolCallEvent) else -1
+            self._wind_down()
         self._inbox.notify(event)
         if self._captions:
             self._front_end.notify(event)
@@ -262,12 +268,7 @@ class RoomTransport(Transport):
             return ended.reason
         limit = self._setup = asyncio.timeout(SETUP)
 
-        def wind_down() -> None:
-            if self._presence.ended and not limit.expired():
-                due = asyncio.get_running_loop().time() + WIND_DOWN
-                limit.reschedule(min(due, limit.when() or due))
-
-        self._presence.watchers.append(wind_down)
+        self._presence.watchers.append(self._wind_down)
         try:
             async with limit:
                 await app.run(self, on_event)
@@ -277,8 +278,14 @@ class RoomTransport(Transport):
             raise
         finally:
             self._setup = None
-            self._presence.watchers.remove(wind_down)
+            self._presence.watchers.remove(self._wind_down)
         return self._closed_for
+
+    def _wind_down(self) -> None:
+        """The count begins when no tool runs, since a write has all of its own time-out."""
+        if (limit := self._setup) and self._presence.ended and not limit.expired():
+            due = asyncio.get_running_loop().time() + WIND_DOWN
+            limit.reschedule(None if self._tools_running else min(due, limit.when() or due))
 
 
 async def join(

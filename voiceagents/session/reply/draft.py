@@ -46,6 +46,7 @@ class Draft:
         self.gate = Gate(self.utterance)
         self.runs: list[Run] = []
         self.error: Exception | None = None
+        self.cut_short: ModelError | None = None  # by the token limit
         self.stopped: Screen | None = None  # by an output guardrail
         self.began = call.loop.time()
         self.chunker = Chunker() if call.attended else Whole()
@@ -152,7 +153,8 @@ class Draft:
             case Truncated(message):
                 if self.utterance.sample_rate:
                     pieces.cut_short()
-                self._call.report("llm", ModelError(message))
+                self.cut_short = ModelError(message)
+                self._call.report("llm", self.cut_short)
             case _:
                 raise TypeError(f"llm_node must yield text or ToolCall, not {output!r}")
 

@@ -73,7 +73,9 @@ class Outcome:
         self.error = draft.stopped.blocked if draft.stopped else draft.error
         on_purpose = self._silent_on_purpose(draft)
         try:
-            if not (said or draft.failed or on_purpose):
+            if draft.cut_short and not said:
+                self.error = draft.cut_short
+            elif not (said or draft.failed or on_purpose):
                 raise ModelError("The LLM's reply held no words.")
             if not (draft.failed or self.error):
                 form = agent.output_format

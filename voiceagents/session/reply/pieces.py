@@ -3,6 +3,7 @@
 import asyncio
 import re
 
+from voiceagents.characters import well_formed
 from voiceagents.speech.chunker import CLOSERS, Chunker, ends_sentence
 from voiceagents.streams import Channel
 
@@ -38,4 +39,4 @@ class Pieces(Channel[str]):
         if self._timer:
             self._timer.cancel()
         for piece in pieces:
-            self.put(piece)
+            self.put(well_formed(piece))
