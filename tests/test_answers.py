@@ -9,6 +9,11 @@ PAY = Proposal("pay_bill", "That is $45.00 from savings to the water company.")
 MOVE = Proposal("reschedule", "I will move it from Monday to Friday.")
 CANCEL = Proposal("cancelOrder", "To confirm: cancel order, with order A17.")
 
+PLAN = Proposal("set_plan", "To confirm: set plan, with old plan basic, new plan premium.")
+SWAP = Proposal("amend", "Your Tuesday visit becomes a Thursday one.")
+DROP = Proposal("cancel_visit", "Cancel your visit on Friday.")
+WIRE = Proposal("pay", "Pay 500 dollars to account 50.")
+
 YES = {
     BOOK: """Yes, that works for me. | Perfect, thank you. | Uh, yes. | Uh-huh. | Mm-hmm.
         | Mhmm | Yes, Tuesday is good. | Yes ma'am. | Sounds great, thanks so much!
@@ -19,10 +24,13 @@ YES = {
         | Yes, no problem. | Well, yes. | I'd like that. | Yes, I'm sure.
         | Everything looks right.""",
     PAY: """Yes, pay it. | Yes, forty-five dollars. | Yeah, $45 is right.
-        | Yes, send it through. | Yes, from savings. | Yes, pay the water company.
+        | Yes, send it through. | Yes, pay the water company.
+        | Yes, from savings.
         | Please proceed. | You got it.""",
     MOVE: "Yes, Friday is perfect. | Friday works.",
-    CANCEL: "Yes, cancel it. | Go ahead and cancel it.",
+    CANCEL: "Yes, cancel it. | Go ahead and cancel it. | Yes, I want to cancel.",
+    PLAN: "Yes, premium.",
+    WIRE: "Yes, pay 500 dollars.",
 }
 NO = {
     BOOK: """No. | Nope. | Uh-uh. | Mm-mm. | Yeah, no. | Yes, but on Monday.
@@ -31,7 +39,7 @@ NO = {
         | Okay, hold on. | Yes, next Tuesday. | Yes, 2 PM. | Absolutely not.
         | Sure, as long as it is free. | Of course not.""",
     PAY: "Yes, forty. | Yes, $4.50. | Yes, forty-five hundred. | Yes, only half. | I don't.",
-    CANCEL: "Cancel that. | No, cancel it. | Don't cancel it.",
+    CANCEL: "No, cancel it. | Don't cancel it.",
 }
 UNCLEAR = {
     BOOK: """Please. | Thank you. | Yes? | Okay... | Okay, so | Yes, and | I guess so.
@@ -41,7 +49,12 @@ UNCLEAR = {
         | Yes, pay it. | Oh, great. | Yes 👎 | Yes, нет. | Why not?""",
     PAY: "Yes, to savings. | Yes, from the water company. | Yes, refund it. | Yes, 45 euros.",
     MOVE: "Yes, Monday is good. | Monday works.",
-    CANCEL: "Yes, keep it. | Yes, order it.",
+    CANCEL: "Yes, keep it. | Yes, order it. | Cancel that.",
+    PLAN: "Basic is fine. | Yes, basic.",
+    SWAP: "Tuesday is fine. | Yes, Tuesday.",
+    DROP: "Friday works for me. | Yeah, I don't need it.",
+    WIRE: """Yes, pay 50. | Correct the account. | Okay, bye. | Good bye. | It's okay.
+        | It's alright, thank you. | Oh, it's okay, I'll do it. | Okay so 500 dollars""",
 }
 
 

@@ -182,6 +182,17 @@ async def test_the_key_1_confirms(keys, paid):
     assert (call.paid, call.decisions) == (paid, [bool(paid)])
 
 
+@on_virtual_time
+async def test_a_key_pressed_before_the_details_end_confirms_nothing():
+    async with Desk(turn=TurnOptions(interruptions=False)) as call:
+        await call.say("a refund")
+        await call.until_speaking()
+        await call.pause(1.8)
+        call.send(Keypad("1"))
+        await call.pause(12)
+    assert (call.paid, call.said.count(DETAILS)) == ([], 2)
+
+
 @pytest.mark.parametrize(
     ("template", "heard"),
     [

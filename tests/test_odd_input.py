@@ -184,16 +184,16 @@ def test_a_time_zone_that_does_not_exist_is_refused(name):
         AgentSession(timezone=name)
 
 
-@pytest.mark.parametrize("size", [33_000, 3_000_000])
+@pytest.mark.parametrize(("size", "calls"), [(33_000, 1), (33_000, 4), (3_000_000, 1)])
 @on_virtual_time
-async def test_large_results_are_capped_for_the_model_and_push_nothing_out(size):
-    llm = ScriptedLLM({"list": (call_tool("orders"), "Many."), "": "Fine."})
-    orders = tool(lambda: "order 12, " * (size // 10), name="orders")
+async def test_large_results_are_capped_for_the_model_and_push_nothing_out(size, calls):
+    llm = ScriptedLLM({"list": ([call_tool("orders")] * calls, "Many."), "": "Fine."})
+    orders = tool(lambda: "order 12, " * (size // 10), name="orders", read_only=True)
     async with Simulation(Agent(tools=orders), llm=llm) as call:
         for text in ("I take warfarin", *["list"] * 8, "and so"):
             await call.ask(text)
     last = llm.requests[-1]
-    assert last.chat[1].text == "I take warfarin" and len(json.dumps(last.messages())) < 45_000
+    assert "I take warfarin" in last.chat[1].text and len(json.dumps(last.messages())) < 45_000
     assert all(f"{size:,} characters" in result.output for result in results(last.chat))
     assert len(results(call.session.history)[0].output) == size
 
@@ -259,6 +259,23 @@ async def test_no_llm_gets_words_that_the_turn_hook_has_not_got_through(words):
         assert len(call.errors) == (not words.startswith("it"))
     assert "hunter2" not in sent(llm) + str(call.transcript) + str(call.of(UserMessageEvent))
     assert ("[password]" if words.startswith("it") else "say it again") in sent(llm)
+
+
+@pytest.mark.parametrize("words", ["it is hunter2", "break hunter2"])
+@pytest.mark.parametrize("hands_off", [False, True])
+@on_virtual_time
+async def test_a_reply_that_the_turn_hook_starts_waits_for_the_rest_of_the_hook(hands_off, words):
+    async def hook(ctx, chat, message):
+        other = Agent(on_enter=lambda ctx: ctx.generate_reply())
+        ctx.session.handoff(other) if hands_off else ctx.generate_reply()
+        await redact(ctx, chat, message)
+        raise StopResponse
+
+    llm = ScriptedLLM({"": "Okay."})
+    async with Simulation(Agent(on_user_turn_completed=hook), llm=llm) as call:
+        await call.ask(words)
+        failed = bool(call.errors)
+    assert "hunter2" not in sent(llm) and ("withheld" if failed else "[password]") in sent(llm)
 
 
 @on_virtual_time

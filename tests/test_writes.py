@@ -11,8 +11,8 @@ from voiceagents import (
     Agent,
     HandoffEvent,
     Keypad,
+    StopResponse,
     ToolCallEvent,
-    ToolResultEvent,
     TurnOptions,
     tool,
 )
@@ -112,6 +112,47 @@ async def test_a_no_stops_a_write_that_has_not_started_even_if_it_is_lost(stt, s
 
 
 @on_virtual_time
+async def test_lost_speech_does_not_block_what_the_app_asks_for_later():
+    async with Bank(stt=Deaf()) as call:
+        await call.ask("no")
+        await call.pause(1)
+        await call.session.generate_reply()
+        assert len(call.errors) == 1
+    assert call.steps == ["debit", "credit"]
+
+
+@on_virtual_time
+async def test_a_turn_that_the_hook_ignores_does_not_drop_a_promised_write():
+    async def hook(ctx, chat, message):
+        if "dog" in message.text:
+            raise StopResponse
+
+    def model(request):
+        step = careful(request)
+        return step if isinstance(step, str) else ["I will see to that now. ", 1.5, step]
+
+    options = {"turn": TurnOptions(interruptions=False), "agent": {"on_user_turn_completed": hook}}
+    async with Bank(model, **options) as call:
+        await call.say("pay my bill")
+        await call.until_speaking()
+        await call.ask("down dog")
+    assert call.steps == ["debit", "credit"]
+
+
+@on_virtual_time
+async def test_a_held_button_holds_a_write():
+    async with Bank(delay=1.5) as call:
+        await call.say("pay my bill")
+        await call.pause(0.8)
+        call.session.start_turn()
+        await call.pause(2)
+        await call.say("no stop")
+        call.session.commit_turn()
+        await call.until_done()
+    assert call.steps == []
+
+
+@on_virtual_time
 async def test_a_cough_only_delays_a_write():
     async with Bank(delay=1.5) as call:
         await call.say("pay my bill")
@@ -157,9 +198,11 @@ async def test_a_write_has_its_own_time_out_after_a_hang_up(seconds, timeout, la
     assert call.now - hung_up == pytest.approx(lasts, abs=0.1)
 
 
-@pytest.mark.parametrize("finishes", [True, False])
+@pytest.mark.parametrize(("finishes", "delegated"), [(True, False), (True, True), (False, False)])
 @on_virtual_time
-async def test_a_thread_that_has_timed_out_is_not_started_again_and_its_end_is_told(finishes):
+async def test_a_thread_that_timed_out_is_not_started_again_and_its_end_is_told(
+    finishes, delegated
+):
     ran, release = [], threading.Event()
 
     @tool(timeout=0.2, filler=None)
@@ -173,7 +216,12 @@ async def test_a_thread_that_has_timed_out_is_not_started_again_and_its_end_is_t
         return call_tool("pay", dollars=40) if len(outputs) < 2 else outputs[-1][-9:]
 
     llm = ScriptedLLM(model, token_delay=0)
-    async with Simulation(Agent(tools=pay), llm=llm, tts=None) as call:
+    agent = Agent(id="clerk", description="Pays.", tools=pay, llm=llm)
+    if delegated:
+        ask = call_tool("clerk", task="pay")
+        agent = Agent(delegates=[agent], tool_filler=None)
+        llm = ScriptedLLM(lambda r: r.chat[-1].output[-9:] if results(r.chat) else ask)
+    async with Simulation(agent, llm=llm, tts=None) as call:
         call.send("pay")
         await call.until_done()
         if finishes:
@@ -182,7 +230,7 @@ async def test_a_thread_that_has_timed_out_is_not_started_again_and_its_end_is_t
         await call.hang_up()
         release.set()
         assert [error.source for error in call.errors] == ([] if finishes else ["tool:pay"])
-    assert ran == [40] and "still running" in call.of(ToolResultEvent)[1].output
+    assert ran == [40] and "still running" in str(call.events)
 
 
 @on_virtual_time

@@ -52,9 +52,7 @@ class Agent:
     """Said when a turn cannot be answered."""
     delay_apology: str = "Sorry, this is taking longer than it should."
     """Said when a model is late. The answer may still follow."""
-    result_apology: str = (
-        "That has been dealt with, but I could not read you the result. Would you like to hear it?"
-    )
+    result_apology: str = "I have the result, but could not read it out. Would you like to hear it?"
     """Said in place of `apology` when a tool that writes has just succeeded."""
 
     input_guardrails: Guardrails = ()

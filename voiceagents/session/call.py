@@ -81,8 +81,9 @@ class Call:
         self.caller: UserState = "quiet"
         self.caller_began = 0.0  # their latest turn
         self.keying = False  # keys have been pressed that are not yet a turn
+        self.button_down = False
         self.remarks = 0  # turns that may change what the caller wants: all but a read-back's yes
-        self.unheard = False  # the last thing that they said could not be transcribed
+        self.unheard = False  # their last speech was lost, and they have yet to be asked for it
         self.rounds = 0  # of tools, since the caller's turn or since the agent was last at rest
         self.question: Question | None = None
         self.closing = False
@@ -129,7 +130,7 @@ class Call:
 
     @property
     def caller_busy(self) -> bool:
-        return self.caller != "quiet" or self.keying
+        return self.caller != "quiet" or self.keying or self.button_down
 
     async def cancel_all(self) -> None:
         self._over = True

@@ -182,7 +182,7 @@ class Cast:
             raise ConfigError(f"run_task needs an AgentTask instance, not {task!r}.")
         if lender.depth >= MOST_NESTED:
             raise ConfigError("Tasks keep starting tasks. Break the loop.")
-        release_turn()
+        release_turn.get()()
         with clock_stopped():
             role = await self.prepare(task, tuple(each.agent for each in lender.lineage))
             async with lender.lending:

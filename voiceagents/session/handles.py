@@ -14,6 +14,7 @@ class Handle:
         self._finished = asyncio.Event()
         self._error: Exception | None = None
         self._callbacks: list[Callable[[], object]] = []
+        self.on_await: Callable[[], None] = lambda: None
         self.blocks: Collection[object] = ()  # tasks that the action itself waits for
 
     @property
@@ -40,6 +41,7 @@ class Handle:
             raise RuntimeError(
                 "This would wait for ever: it comes after the work that awaits it. Drop the await."
             )
+        self.on_await()
         yield from self._finished.wait().__await__()
         if self._error:
             raise self._error

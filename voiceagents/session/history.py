@@ -1,6 +1,6 @@
 """The conversation. It refers to live speech and tools, so it is never out of date."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
@@ -30,6 +30,7 @@ class Fixed:
     item: ChatItem
     continues: bool = False  # a fragment of the user message before it
     held: bool = False  # no LLM sees it until the guardrails and the turn hook have
+    in_hook: bool = False
 
 
 @dataclass(eq=False)
@@ -45,14 +46,9 @@ class Notes(Fixed):
         return cls(ChatMessage("user", text), opening=opening, summary=summary)
 
 
-turn_in_hook = ContextVar[Fixed | None]("turn_in_hook", default=None)
+release_turn = ContextVar[Callable[[], None]]("release_turn", default=lambda: None)
+"""A turn hook that waits for a reply, a handoff or a task lets the LLM have its words."""
 running_tool = ContextVar[str]("running_tool", default="")  # the id of its call
-
-
-def release_turn() -> None:
-    """A turn hook that itself asks for a reply has seen the words, and means them to be used."""
-    if entry := turn_in_hook.get():
-        entry.held = False
 
 
 @dataclass(eq=False)
@@ -132,8 +128,8 @@ class History:
             self.visible = [notes, *(entry for entry in self.visible if entry not in gone)]
 
     @property
-    def held(self) -> list[Entry]:
-        return list(filter(_held, self.visible))
+    def held(self) -> list[Fixed]:
+        return [entry for entry in self.visible if isinstance(entry, Fixed) and entry.held]
 
     @property
     def untold_write(self) -> bool:

@@ -16,7 +16,6 @@ from voiceagents.session.call import Call
 from voiceagents.session.cast import Cast
 from voiceagents.session.features.tool_rounds import GRACE, ToolRounds
 from voiceagents.session.handles import Handle
-from voiceagents.session.history import release_turn
 from voiceagents.session.reply.floor import Floor
 from voiceagents.session.reply.replies import Replies
 from voiceagents.session.reply.speaker import Speaker
@@ -139,6 +138,8 @@ class Live:
         if down and self._push_to_talk:
             self.speaker.barge_in()
         self.listener.press(down)
+        self.call.button_down = down
+        self.call.changed()
 
     def expect(self, expect: Expect) -> None:
         self.listener.handle(expect)
@@ -158,7 +159,6 @@ class Live:
                 self.call.report("handoff", error)
                 handle.finish(error)
 
-        release_turn()
         handle.blocks = self.cast.exiting
         self.call.spawn(switch, work=True).add_done_callback(lambda _: handle.finish())
 

@@ -24,7 +24,7 @@ from voiceagents.events import ClosedEvent, ConfigUpdateEvent, ErrorEvent, Event
 from voiceagents.session.call import Call
 from voiceagents.session.features.approvals import REFUSED
 from voiceagents.session.handles import Handle, SpeechHandle
-from voiceagents.session.history import History
+from voiceagents.session.history import History, release_turn
 from voiceagents.session.live import Live
 from voiceagents.session.observer import Observer
 from voiceagents.session.options import SessionOptions, check_mode, check_names
@@ -243,9 +243,11 @@ class AgentSession:
 
     def generate_reply(self, instructions: str = "", *, interruptible: bool = True) -> SpeechHandle:
         """Have the LLM speak now. `instructions` are added for this reply alone."""
-        return self._speech(
+        handle = self._speech(
             lambda live, speech: live.replies.generate(instructions, speech), interruptible
         )
+        handle.on_await = release_turn.get()
+        return handle
 
     def interrupt(self) -> Handle:
         """Stop all speech and replies, protected or not. Running tools go on."""
@@ -268,6 +270,7 @@ class AgentSession:
     ) -> Handle:
         """Make `agent` the active one. It is done when its `on_enter` has returned."""
         handle, target = Handle(), instance(agent)
+        handle.on_await = release_turn.get()
         return self._act(handle, lambda live: live.handoff(target, history, handle))
 
     def update_prompt(self, **changes: Unpack[PromptChanges]) -> Handle:

@@ -1,7 +1,7 @@
 """Whether a caller's answer to a read-back is a yes, a no, or neither.
 
 A yes must be agreement from end to end. One word that is not known to be harmless makes it
-unclear, so a gap in what is known here costs a second question and never a wrong action.
+unclear, so a gap in what is known here costs a second question.
 """
 
 import re

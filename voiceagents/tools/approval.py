@@ -68,9 +68,9 @@ def check_read_back(template: str, tool: str, parameters: Collection[str]) -> No
 class _Reader(string.Formatter):
     def format_field(self, value: Any, format_spec: str) -> str:
         with suppress(TypeError, ValueError):  # an optional argument may be None
-            if format_spec and not isinstance(value, int | float | Decimal):
+            if format_spec and not isinstance(value, int | float | Decimal | str):
                 return format(value, format_spec)
-            if format_spec and not _rounds(value, format_spec):
+            if format_spec and not isinstance(value, str) and not _rounds(value, format_spec):
                 return format(value, format_spec).replace("-", "minus ")
         return _in_words(json_form({"value": value})["value"])
 

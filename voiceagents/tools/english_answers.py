@@ -1,8 +1,9 @@
 """A grammar of agreement in English, and the signs of an objection."""
 
 import re
-from collections.abc import Iterator
-from functools import cache
+from collections.abc import Callable, Iterator, Sequence
+from enum import Flag, auto
+from functools import cache, partial
 
 from num2words import num2words
 
@@ -33,59 +34,77 @@ _SPELLINGS = [
 _WORD = re.compile(r"\d+(?:[.:]\d+)*|[^\W\d_]+|[^\x00-\x7f\w\s—–“”]")
 
 # The grammar's parts match words that each end in a space. DETAIL stands for a stretch of the
-# read-back, and VERB for a verb that names what the tool does.
+# read-back, THING for one of a read-back that undoes something, and VERB for what the tool does.
 _YES = (
-    "yes|yeah|yeh|yep|yup|yea|yay|yah|ya|aye|okay|okey dokey|sure|sure thing|for sure|of course"
-    "|absolutely|definitely|certainly|exactly|precisely|indeed|totally|affirmative|agreed|deal"
-    "|confirmed|approved|all right|you bet|by all means|why not|roger that|one hundred percent"
+    "yes|yeah|yeh|yep|yup|yea|yay|yah|ya|aye|sure thing|for sure|of course|absolutely|definitely"
+    "|certainly|exactly|precisely|indeed|totally|affirmative|agreed|deal|confirmed|approved"
+    "|you bet|by all means|roger that|one hundred percent"
 )
 _GOOD = (
     "(?:(?:all|very|just|really|so|quite|absolutely|exactly|totally|perfectly|completely) ){0,2}"
     "(?:good|great|fine|perfect|lovely|excellent|wonderful|brilliant|fantastic|awesome|amazing"
-    "|super|terrific|grand|ideal|cool|nice|okay|right|correct|accurate|acceptable|spot on) "
+    "|super|helpful|terrific|grand|ideal|cool|nice|okay|right|correct|accurate|acceptable|spot on) "
 )
 _THAT = "(?:(?:all (?:of )?)?(?:that|this|it) |everything |(?:the|those) details |DETAIL )(?:all )?"
 _FOR_ME = "(?:(?:for|to|by|with) (?:me|us) )?"
 _WE = "(?:i|we) "
+_IT = "(?:it|that|this|that one|them|so|(?:the |my )?(?:DETAIL|THING)) (?:for (?:me|us) )?"
 _ACT = (
-    "(?:go (?:right )?(?:ahead|on)(?: with (?:it|that|DETAIL))? |go for it |carry on |make it so "
-    "|(?:proceed|continue)(?: with (?:it|that|DETAIL))? |(?:confirm|approve|agree|accept) "
-    "|(?:do|confirm|approve|accept|take|process|submit|complete|finali[sz]e|go with|VERB) "
-    "(?:it|that|this|that one|so|(?:the |my )?DETAIL) (?:for (?:me|us) )?"
-    "|(?:put|lock|send) (?:it|that) (?:through|in) |set (?:it|that) up "
+    f"(?:(?:go (?:right )?(?:ahead|on)|proceed|continue) (?:with {_IT})?|go for it |carry on "
+    f"|(?:confirm|approve|agree|accept) |make it (?:so|happen) |set (?:it|that) up "
+    f"|(?:do|confirm|approve|accept|take|process|submit|complete|finali[sz]e|go with|VERB) {_IT}"
+    "|(?:put|lock|send|run) (?:it|that) (?:through|in) |VERB (?:it |that )(?:in|over|through) "
     "|VERB (?:me|us) (?:in |up |down )?(?:for DETAIL )?)"
 )
-_AGREES = [
-    re.compile(pattern)
-    for pattern in (
+_WANT = f"{_WE}(?:would like|want|do want) (?:you )?to "
+
+
+class _Part(Flag):
+    YES = auto()
+    MILD = auto()  # a yes by itself, but also a nod or a way to close the matter
+    POLITE = auto()
+    RIDER = auto()  # it needs a plain yes beside it: alone it can decline, or correct
+
+
+_PHRASES = {
+    _Part.YES: (
         f"(?:{_YES}) ",
         f"(?:{_THAT})?(?:sounds?|looks?) (?:{_GOOD}|like a plan ){_FOR_ME}",
         f"{_THAT}(?:is|are|(?:will|would) be) (?!okay|all right|cool){_GOOD}{_FOR_ME}",
         f"{_THAT}(?:is|are|(?:will|would) be) {_GOOD}(?:for|by|with) (?:me|us) ",
-        f"(?:{_THAT})?(?:works|suits (?:me|us)|(?:will|would) (?:work|do)) "
+        f"(?:{_THAT})?(?:works|suits (?:me|us)|(?:will|would|should) (?:work|do)) "
         f"(?:{_GOOD}|well |perfectly |nicely )?{_FOR_ME}",
-        f"(?!right){_GOOD}{_FOR_ME}",
         f"that is (?:the one|(?:exactly |just )?what {_WE}(?:want|wanted|need|asked for)) ",
         "you (?:have )?got (?:it|that)(?: right)? |you are (?:right|correct) |please do ",
         f"{_WE}(?:do|am sure|are sure|(?:am|are) (?:happy|good|fine|okay) with that) ",
-        f"{_WE}would (?:like|love) that ",
-        f"(?:just |let us |you (?:can|may) |feel free to |{_WE}(?:will |do )?"
-        f"|{_WE}(?:would like|want) (?:you )?to |(?:am|are) happy to )?(?:go ahead and )?{_ACT}",
-    )
-]
-# These go with a yes. Alone they are a courtesy, a way to decline, or a nod.
-_HARMLESS = [
-    re.compile(pattern)
-    for pattern in (
+        f"{_WE}(?:would (?:like|love) that|will take (?:it|that)) ",
+        f"{_WE}(?:do )?(?:confirm|approve|agree|accept)(?: it| that)? ",
+        f"(?:just |let us |you (?:can|may) |feel free to |{_WANT})?(?:go ahead and )?{_ACT}",
+        f"(?:{_WANT}|go ahead and )VERB ",
+    ),
+    _Part.MILD: (f"(?:sure|why not|all right|okey dokey) |(?!right){_GOOD}{_FOR_ME}",),
+    _Part.POLITE: (
         "(?:please|thanks|thank you|many thanks|cheers)(?: (?:very|so) much| a lot| kindly)? ",
         f"(?:{_WE})?(?:really )?appreciate (?:it|that) |much appreciated |if you would ",
-        "(?:sir|madam|miss|dear|mate|then|now|right|u[hm]+|erm?|oh|ah) ",
-        "no (?:problem|worries) |(?:good)?bye ",
-        f"{_THAT}is (?:{_GOOD}|it )|it is |you (?:can|may|should) |please do |{_WE}would ",
-        "VERB (?:away )?|(?:the |my )?DETAIL (?:it is )?",
-    )
-]
-_WRY = re.compile(r"^(?:yeah right|yeah yeah whatever|oh (?:great|perfect|wonderful|brilliant)) $")
+        "(?:sir|madam|miss|dear|mate|man|then|now|right|u[hm]+|erm?|oh|ah|well|so|and) ",
+        "no (?:problem|worries) ",
+    ),
+    _Part.RIDER: (
+        f"{_THAT}is (?:{_GOOD}|it )|it (?:is|does) |you (?:can|may|should) |{_WE}(?:would|am) ",
+        "(?:good)?bye |see you(?: then| soon| there)? |VERB (?:away )?",
+        "(?:(?:that|it) is )?(?:(?:back )?on )?(?:the |my |that )?(?:new |right )?DETAIL ",
+        "DETAIL it is ",
+    ),
+}
+_GRAMMAR = {part: re.compile("|".join(phrases)) for part, phrases in _PHRASES.items()}
+# "I'll do it" keeps the job from the agent, and "it's okay" turns an offer down.
+_DECLINES = re.compile(
+    r"\b(?:i|we) (?:will|can) do\b|\bam (?:good|fine|okay|all right) (?!with)"
+    r"|^(?:oh |um |uh )*it is (?:okay|all right)"
+)
+_WRY = re.compile(
+    r"^(?:yeah right|yeah yeah whatever|oh (?:great|wonderful|brilliant)) (?:thanks )?$"
+)
 _DOUBT = re.compile(
     r"\b(?:not (?:\w+ )?(?:sure|certain|know|catch|hear|understand|get that)|no idea"
     r"|repeat|(?:say|read) (?:\w+ ){0,3}again|what was that|no problem|no worries|why not)\b"
@@ -105,6 +124,10 @@ _QUESTION = re.compile(
 )
 _SAME_ACT = ("book reserve schedule sign put", "pay charge send transfer", "order buy place")
 _UNDOING = {"cancel", "delete", "remove", "close", "stop", "end", "undo"}
+_CHANGING = re.compile(
+    r"\b(?:move|change|switch|swap|replace|update|(?:up|down)grade"
+    r"|re(?:schedule|book|name))"
+)
 # Said of a read-back, these name nothing in it, or would object to it.
 _NO_DETAIL = {"no", "not", "none", "cancel", "stop", "but", "if", "only", "and", "or", "that", "is"}
 
@@ -113,19 +136,24 @@ class Reading:
     """An answer in the light of what was read back."""
 
     def __init__(self, text: str, tool: str, details: str) -> None:
-        known = _words(details)
-        verbs = _verbs(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", tool))
-        self._plain = _spaced(_with_figures(_words(text), known))
-        self._forms = set(_marked(self._plain.split(), known, verbs))
-        self._new = _spaced([word for word in self._plain.split() if word not in known])
-        # "Cancel it" may be meant of the request as well as of what it would cancel.
-        self._undoes = not _UNDOING.isdisjoint(self._plain.split())
+        known, name = _words(details), _words(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", tool))
+        self._undoing = _UNDOING.intersection([*name, *known[:3]])
+        words = _with_figures(_words(text), known)
+        self._plain = _spaced(words)
+        self._new = _spaced([word for word in words if word not in known])
+        mark = "THING" if self._undoing else "DETAIL"
+        verbs = self._undoing or _verbs(name)
+        self._forms = set(
+            _marked(words, partial(_echo, known, _wanted(name, known), name[1:]), verbs, mark)
+        )
+        self._opens_with_yes = bool(re.match(f"(?:{_YES}|go ahead) ", self._plain))
 
     @property
     def agrees(self) -> bool:
-        if self._undoes and not re.search(r"\b(?:yes|yeah|yep|yup|go ahead)\b", self._plain):
+        # "Cancel it" may be meant of the request as well as of what it would cancel.
+        if not (self._opens_with_yes or _UNDOING.isdisjoint(self._plain.split())):
             return False
-        return any(_parses(form) for form in self._forms)
+        return not _DECLINES.search(self._plain) and any(map(_parses, self._forms))
 
     @property
     def wry(self) -> bool:
@@ -139,6 +167,10 @@ class Reading:
     def objects(self) -> bool:
         """It refuses, corrects, sets a condition or asks something."""
         rest = _DOUBT.sub("", self._plain)
+        if self._undoing:  # its reasons are given in words that would object to anything else
+            rest = re.sub(
+                rf"(?<!not )\b(?:{'|'.join(self._undoing)}|not (?:need|want))\b", "", rest
+            )
         asks = rest == self._plain and _QUESTION.search(rest)
         return bool(_OBJECTION.search(rest) or _VALUE.search(self._new) or asks)
 
@@ -165,35 +197,50 @@ def _with_figures(words: list[str], known: list[str]) -> list[str]:
     return text.split()
 
 
-def _verbs(tool: str) -> set[str]:
-    name = _words(tool)
-    if undoing := _UNDOING.intersection(name):
-        return undoing
+def _verbs(name: list[str]) -> set[str]:
     acts = [act.split() for act in _SAME_ACT]
     alike = [act for act in acts if any(word.startswith(tuple(act)) for word in name)]
     return {*name[:1], *(verb for act in alike for verb in act)}
 
 
-def _marked(words: list[str], known: list[str], verbs: set[str]) -> Iterator[str]:
+def _wanted(name: list[str], known: list[str]) -> Sequence[int]:
+    """Where an echo may begin. When one thing gives way to another, the first is an objection."""
+    given_up, wanted = False, []
+    for at, word in enumerate(known):
+        given_up &= word not in ("to", "new")
+        wanted += [] if given_up or known[at - 1] == "minus" else [at]
+        given_up |= word in ("from", "old", "current", "instead")
+    days = {word for word in known if word.endswith("day")}
+    changes = len(days) > 1 or _CHANGING.search(_spaced([*name, *known]))
+    if len(wanted) < len(known) or not changes:
+        return wanted
+    turns = [at for at, word in enumerate(known) if word in ("to", "new") and at > 1]
+    return range(turns[-1], len(known)) if turns else ()
+
+
+def _marked(
+    words: list[str], echo: Callable[[list[str]], int], verbs: set[str], mark: str
+) -> Iterator[str]:
     """The answer as it is, and with the tool's verbs and stretches of the read-back marked."""
     yield _spaced(words)
     for own in (verbs, set()):
         marked, at = [], 0
         while at < len(words):
-            size = 0 if words[at] in own else _echo(words[at:], known)
-            marked.append("DETAIL" if size else "VERB" if words[at] in verbs else words[at])
+            size = 0 if words[at] in own else echo(words[at:])
+            marked.append(mark if size else "VERB" if words[at] in verbs else words[at])
             at += size or 1
         yield _spaced(marked)
 
 
-def _echo(words: list[str], known: list[str]) -> int:
-    """How many of the first words repeat the read-back. What it moves away from is no echo."""
-    best = 0
-    for start in range(len(known)):
+def _echo(known: list[str], starts: Sequence[int], nouns: list[str], words: list[str]) -> int:
+    """How many of the first words repeat the read-back, or name what the tool acts on."""
+    best = int(words[0] in nouns)
+    for start in starts if words[0] not in _NO_DETAIL else ():
         pairs = enumerate(zip(words, known[start:], strict=False))
         size = next((n for n, (a, b) in pairs if a != b), min(len(words), len(known) - start))
-        if known[start - 1 : start] not in (["from"], ["minus"]) and words[0] not in _NO_DETAIL:
-            best = max(best, size)
+        best = max(best, size)
+    if best == 1 and words[0][0].isdigit() and sum(word[0].isdigit() for word in known) > 1:
+        return 0  # it may be meant in place of another number
     return best if best and _names_something(words[:best]) else 0
 
 
@@ -218,27 +265,21 @@ def _names_something(words: list[str]) -> bool:
 
 
 def _parses(text: str) -> bool:
-    """Whether it is nothing but agreement and what is harmless, with some of the former."""
+    """Whether it is made of the grammar's phrases alone, and they add up to a yes."""
+    # A last "and" promises more, and two stretches can add up to something new: "4" and "PM".
+    if re.search(r"\b(?:well|so|and) $|DETAIL DETAIL", text.replace("do so ", "do it ")):
+        return False
     edges = [match.end() for match in re.finditer(" ", text)]
 
     @cache
-    def rest(start: int, agreed: bool) -> bool:
+    def rest(start: int, found: _Part) -> bool:
         if start == len(text):
-            return agreed
-        for end in (edge for edge in edges if edge > start):
-            if any(p.fullmatch(text, start, end) for p in _AGREES) and rest(end, True):
-                return True
-            if _is_harmless(text, start, end) and rest(end, agreed):
-                return True
-        return False
+            return _Part.YES in found or (_Part.MILD in found and _Part.RIDER not in found)
+        return any(
+            pattern.fullmatch(text, start, end) and rest(end, found | part)
+            for end in edges
+            for part, pattern in _GRAMMAR.items()
+            if end > start
+        )
 
-    return rest(0, False)
-
-
-def _is_harmless(text: str, start: int, end: int) -> bool:
-    part, after = text[start:end], text[end:]
-    if part in ("well ", "so ", "and "):
-        return bool(after)  # at the end, it promises more
-    if part.endswith("DETAIL ") and after.startswith("DETAIL "):
-        return False  # two stretches can be joined into something else, such as "4" and "PM"
-    return any(pattern.fullmatch(part) for pattern in _HARMLESS)
+    return rest(0, _Part(0))

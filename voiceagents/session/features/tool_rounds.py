@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
+from dataclasses import replace
 from functools import partial
 from math import inf
 from typing import Any
@@ -39,7 +40,7 @@ LATE = "The call that timed out has now finished, and ran only once:"
 GRACE = 5.0  # if it only steers the call
 LONGEST_WRITE = 600.0  # if it writes and has no time-out
 
-_enclosing = ContextVar[tuple[Run, ...]]("enclosing", default=())
+_enclosing = ContextVar[tuple[tuple["ToolRounds", Run], ...]]("enclosing", default=())
 
 
 class ToolRounds:
@@ -142,7 +143,7 @@ class ToolRounds:
             run.stored.set()
             entry.results[run.call.id] = result = run.result
             entry.wrote |= bool(run.wrote)
-            entry.shorten(self._call.limits.result_characters)
+            entry.shorten(self._call.limits.result_characters / max(1, len(entry.calls) / 2))
             self._call.emit(
                 ToolResultEvent(result.call_id, result.name, result.output, result.is_error)
             )
@@ -153,7 +154,7 @@ class ToolRounds:
             run.output, run.is_error, run.wrote = run.twin.output, run.twin.is_error, run.twin.wrote
             return
         running_tool.set(run.call.id)
-        _enclosing.set((*_enclosing.get(), run))
+        _enclosing.set((*_enclosing.get(), (self, run)))
         known = True
         try:
             await self._perform(run)
@@ -162,7 +163,10 @@ class ToolRounds:
         except TimedOut as late:
             run.output, known = str(late), False
             if late.thread:
-                self._call.spawn(partial(self._resume_late, run, late.thread))
+                # A delegate's session may end first, so the one that delegated tells the result.
+                ours = (r for r, _ in _enclosing.get() if r._cast.writes is self._cast.writes)
+                teller = next(ours)
+                teller._call.spawn(partial(teller._resume_late, run, late.thread))
         except ToolError as error:
             run.output = str(error)
         except Exception as error:  # its message may hold what a caller should not be told
@@ -206,7 +210,7 @@ class ToolRounds:
     async def _note_write(self, run: Run) -> None:
         if not (run.is_error or run.transfer):
             note = shortened(f"{run.call.name}({run.call.arguments}) gave: {run.output}", 1000)
-            for each in _enclosing.get():
+            for _, each in _enclosing.get():
                 each.wrote.append(note)
         if log := write_log.get():
             await log.finished(run.call, None if run.transfer else run.result)
@@ -225,7 +229,7 @@ class ToolRounds:
         if approval:
             await self._approved(run, approval)
         if tool.writes:
-            await self._cast.writes.check_wanted()
+            await self._cast.writes.check_wanted(self._call)
         approvals.check(tool, ctx)
         return arguments
 
@@ -256,5 +260,6 @@ class ToolRounds:
     async def _resume_late(self, run: Run, thread: asyncio.Task[Any]) -> None:
         """So does the result of a write that went on past its time-out."""
         await asyncio.wait([thread])
-        if not self._call.closing and self._cast.writes.claim(thread):
-            self.resume(run.again(late=thread))
+        if not self._call.closing:
+            self._cast.writes.forget(thread)
+            self.resume(replace(run.again(late=thread), role=self._call.role))

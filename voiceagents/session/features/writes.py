@@ -18,6 +18,7 @@ SPOKE_FIRST = (
     "Not run: the caller spoke before it could start. "
     "Call it again only if they still want it after what they said."
 )
+HAND_BACK = "Not run: the caller has said something new. Stop, and report that this is not done."
 NOT_HEARD = "Not run: the caller said something that could not be made out. Ask them again."
 OVERDUE = "Not run again: it timed out and is still running. Its result will follow."
 UNKNOWN = "Not run again: it timed out, and may have taken effect. Tell the caller so."
@@ -51,7 +52,7 @@ class Writes:
         self._call = call
         self._timed_out: list[_TimedOutWrite] = []
 
-    async def check_wanted(self) -> None:
+    async def check_wanted(self, asking: Call) -> None:
         """Wait for what the caller is saying, and raise if it may take the request back."""
         if not (given := mandate.get()):
             return
@@ -61,7 +62,7 @@ class Writes:
         if call.unheard:
             raise ToolError(NOT_HEARD)
         if call.remarks != given.remarks:
-            raise ToolError(SPOKE_FIRST)
+            raise ToolError(SPOKE_FIRST if asking is call else HAND_BACK)
 
     async def once(
         self, name: str, arguments: dict[str, Any], write: Callable[[], Awaitable[object]]
@@ -72,11 +73,8 @@ class Writes:
                 continue
             if earlier.thread and not earlier.thread.done():
                 raise ToolError(OVERDUE)
-            if earlier.thread and self.claim(earlier.thread):
-                return earlier.thread.result()
             if earlier.remarks == self._call.remarks:
                 raise ToolError(UNKNOWN)
-        token = mandate.set(None)  # what has begun is finished, whatever is said meanwhile
         try:
             return await write()
         except TimedOut as late:
@@ -86,14 +84,10 @@ class Writes:
                 logger.warning("tool:%s: %s", name, late)
             self._timed_out.append(_TimedOutWrite(name, arguments, self._call.remarks, late.thread))
             raise
-        finally:
-            mandate.reset(token)
 
-    def claim(self, thread: asyncio.Task[Any]) -> bool:
-        """A late result is told once. True for whoever comes for it first."""
-        before = len(self._timed_out)
+    def forget(self, thread: asyncio.Task[Any]) -> None:
+        """Its result has come after all."""
         self._timed_out = [each for each in self._timed_out if each.thread is not thread]
-        return len(self._timed_out) < before
 
     def abandon(self, name: str) -> None:
         problem = "It had not finished when the call ended. Check whether it took effect."

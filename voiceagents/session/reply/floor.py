@@ -45,7 +45,9 @@ class Floor:
         self._options = options
         self._turn = _Turn()
         self._caption = ""
-        self.keys = Keys(call, speaker.barge_in, lambda keys: self.typed(keys, "keypad"))
+        self.keys = Keys(
+            call, speaker.barge_in, lambda keys, span: self.typed(keys, "keypad", span)
+        )
         self.talker: str | None = None
 
     @property
@@ -106,7 +108,8 @@ class Floor:
                     self._watch.turn_ended(speech_ended)
                     message = ChatMessage("user", text, speaker=turn.speaker)
                     stopwatch = Stopwatch(speech_ended, transcribed, call.loop.time())
-                    self._replies.answer(message, "speech", stopwatch, turn.continues)
+                    span = call.caller_began, speech_ended
+                    self._replies.answer(message, "speech", span, stopwatch, turn.continues)
                 call.playout.release("caller")
             case s.Dismiss():
                 self.caption("")
@@ -114,14 +117,14 @@ class Floor:
                     call.emit(NotUnderstoodEvent())
                 call.playout.release("caller")
 
-    def typed(self, text: str, via: Via = "text") -> None:
+    def typed(self, text: str, via: Via = "text", span: tuple[float, float] | None = None) -> None:
         if text.strip():
             now = self._call.loop.time()
             self._speaker.barge_in()
             self._call.ending, self.keys.expect = False, None
             self._watch.turn_ended(now)
             message = ChatMessage("user", text.strip(), speaker=self.talker)
-            self._replies.answer(message, via, Stopwatch(now, now, now))
+            self._replies.answer(message, via, span or (now, now), Stopwatch(now, now, now))
 
     def caller_is(self, state: UserState) -> None:
         self._call.caller = state

@@ -13,13 +13,17 @@ MOST = 64
 
 class Keys:
     def __init__(
-        self, call: Call, interrupt: Callable[[], object], take: Callable[[str], None]
+        self,
+        call: Call,
+        interrupt: Callable[[], object],
+        take: Callable[[str, tuple[float, float]], None],
     ) -> None:
         self.expect: Expect | None = None
         self._call = call
         self._interrupt = interrupt
         self._take = take
         self._keys = ""
+        self._span = 0.0, 0.0  # of the first key and the last
         self._due: asyncio.Task[None] | None = None
         self._completed_at = -math.inf
 
@@ -29,6 +33,7 @@ class Keys:
         completed_at, self._completed_at = self._completed_at, -math.inf
         if key == "#" and call.loop.time() < completed_at + PAUSE:
             return
+        self._span = self._span[0] if self._keys else call.loop.time(), call.loop.time()
         self._keys, call.keying = self._keys + key, True
         self._interrupt()
         if self._due:
@@ -48,6 +53,6 @@ class Keys:
 
     def enter(self) -> None:
         keys, self._keys, self._call.keying = self._keys, "", False
-        self._take(keys)
+        self._take(keys, self._span)
         if self._due:
             self._due.cancel()

@@ -16,7 +16,7 @@ from voiceagents.session.features.screening import Screen
 from voiceagents.session.features.tool_rounds import ToolRounds
 from voiceagents.session.features.tool_run import Run
 from voiceagents.session.handles import SpeechHandle
-from voiceagents.session.history import Earlier, Fixed, Round, release_turn
+from voiceagents.session.history import Earlier, Fixed, Round
 from voiceagents.session.reply.draft import Draft
 from voiceagents.session.reply.head_start import HeadStart
 from voiceagents.session.reply.outcome import Outcome
@@ -36,6 +36,7 @@ class Replies:
         self._speaker = speaker
         self._tools = tools
         self._ahead: HeadStart | None = None
+        self._last_turn: Turn | None = None
         self._arrivals = asyncio.Lock()  # keeps turns in order
         self._looks = 0  # how often a reply has begun from the current history
         self._answering: set[SpeechHandle] = set()  # replies that the app did not ask for
@@ -56,15 +57,23 @@ class Replies:
             ahead.abandon()
 
     def answer(
-        self, message: ChatMessage, via: Via, stopwatch: Stopwatch, continues: bool = False
+        self,
+        message: ChatMessage,
+        via: Via,
+        span: tuple[float, float],
+        stopwatch: Stopwatch,
+        continues: bool = False,
     ) -> None:
-        """The turn is committed. Its checks and hook run even if the reply is interrupted."""
+        """The turn is committed. Its checks and hook run even if the reply is interrupted.
+
+        `span` is when the caller began and ended it.
+        """
         call = self._call
         self._speaker.barge_in(self._answering)  # one may have begun while this turn was open
         if not self._ahead and call.attended and call.role.guardrails("input"):
             self.speculate(message)  # for a typed turn too, the draft runs beside the checks
-        turn = Turn(call, self._speaker, message, via, stopwatch.speech_ended, self._ahead)
-        self._ahead = None
+        turn = Turn(call, self._speaker, message, via, span, self._ahead)
+        self._ahead, self._last_turn = None, turn
         self._speaker.untimed = stopwatch if turn.question else None
 
         def first_sound() -> None:
@@ -96,14 +105,15 @@ class Replies:
 
     def generate(self, instructions: str = "", speech: SpeechHandle | None = None) -> SpeechHandle:
         """It goes on counting tool steps, or hooks that ask for replies could loop for ever."""
+        call = self._call
 
         async def reply(speech: SpeechHandle) -> None:
+            await call.until(lambda: not any(entry.in_hook for entry in call.history.held))
             view = self._view()
             if instructions:
                 view.chat.add("system", instructions)
             await self._reply(speech, view, self._speaker.take_stopwatch(), steps=steps)
 
-        release_turn()
         self._looks, steps = self._looks + 1, self._call.rounds
         return self._speaker.start(reply, speech)
 
@@ -197,8 +207,10 @@ class Replies:
             if call.unheard and any(run.writes for run in draft.runs):
                 self._speaker.ask_again()
                 return False
-            if known[0] != call.remarks:  # a later turn has its own reply
-                return False
+            if known[0] != call.remarks:
+                # A later turn has its own reply, unless its hook wants none.
+                await call.until(lambda: not call.history.held)
+                return not (self._last_turn and self._last_turn.view)
             if known[1] != self._tools.write_rounds:  # another reply may have done this already
                 return True
         runs, draft.runs = draft.runs, []

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from voiceagents.agents.agent import Agent
 from voiceagents.errors import ModelError
 from voiceagents.session.handles import SpeechHandle
 from voiceagents.session.reply.speeches import Speeches
@@ -14,8 +15,11 @@ class Speaker(Speeches):
 
     def apologise(self) -> None:
         """Tell the caller that their turn cannot be answered. What succeeded has not failed."""
-        agent = self._call.role.agent
-        done = agent.apology and self._call.history.untold_write
+        agent, tts = self._call.role.agent, self._call.role.ctx.models.tts
+        # An agent with an apology of its own may speak another language than the default phrase.
+        foreign = agent.apology != Agent.apology and not (tts and (tts.language or "")[:2] == "en")
+        usable = agent.apology and not (foreign and agent.result_apology == Agent.result_apology)
+        done = usable and self._call.history.untold_write
         self._excuse(agent.result_apology if done else agent.apology)
 
     def ask_again(self) -> None:

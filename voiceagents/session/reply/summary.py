@@ -21,6 +21,7 @@ PATIENCE = 60.0  # seconds
 # Shares of `Limits.context_characters`.
 OPENING = 1 / 32
 NOTES = 1 / 8
+LAST_RESULTS = 1 / 2
 
 TASK = (
     "You take notes for an agent in a long call, who will no longer see the part that follows. "
@@ -41,15 +42,17 @@ class Summaries:
         visible = self._call.history.visible
         if (self._writing and not self._writing.done()) or size_of(visible) <= self._limit:
             return
-        for done in [entry for entry in visible if isinstance(entry, Round)][:-1]:
-            done.shorten(OLD_RESULT)
+        rounds = [entry for entry in visible if isinstance(entry, Round)]
+        for done in rounds:
+            share = self._limit * LAST_RESULTS / len(done.calls) if done is rounds[-1] else 0
+            done.shorten(max(OLD_RESULT, share))
         size, old = size_of(visible), []
         if size > self._limit * 3 / 4:
             for entry in visible[:-ALWAYS_KEPT]:
                 if size > self._limit / 2 and not (isinstance(entry, Round) and entry.running):
                     size -= size_of([entry])
                     old.append(entry)
-        if any(not isinstance(entry, Notes) for entry in old):
+        if size_of(entry for entry in old if not isinstance(entry, Notes)) > self._limit * NOTES:
             self._writing = self._call.spawn(lambda: self._summarise(old))
 
     async def _summarise(self, old: list[Entry]) -> None:

@@ -12,7 +12,7 @@ from voiceagents.session.call import Call
 from voiceagents.session.features.fillers import covering_hook
 from voiceagents.session.features.read_back import Answer
 from voiceagents.session.features.screening import Screen
-from voiceagents.session.history import WITHHELD, Fixed, turn_in_hook
+from voiceagents.session.history import WITHHELD, Fixed, release_turn
 from voiceagents.session.reply.head_start import HeadStart
 from voiceagents.session.reply.speaker import Speaker
 from voiceagents.session.reply.view import View
@@ -29,7 +29,7 @@ class Turn:
         speaker: Speaker,
         message: ChatMessage,
         via: Via,
-        ended: float,
+        span: tuple[float, float],
         ahead: HeadStart | None,
     ) -> None:
         self.ahead = ahead
@@ -42,8 +42,7 @@ class Turn:
         self.question = call.question  # the one that it answers
         self._answer: Answer | None = None
         if question := self.question:
-            began = call.caller_began if via == "speech" else call.loop.time()
-            self._answer = Answer(message.text, message.speaker, via, began, ended)
+            self._answer = Answer(message.text, message.speaker, via, *span)
             question.add(self._answer, speaker.last_heard)
         else:
             call.remarks += 1
@@ -127,7 +126,13 @@ class Turn:
         call, role, name = self._call, view.role, "on_user_turn_completed"
         if not role.agent.overrides(name):
             return True
-        turn_in_hook.set(entry)
+
+        def release() -> None:
+            entry.held = False
+            call.changed()
+
+        release_turn.set(release)
+        entry.in_hook = True
         try:
             with covering_hook(call, self._speaker, role):
                 await call.run_hook(role, name, view.chat, self._message, limit=call.limits.hook)

@@ -71,6 +71,7 @@ class Watch:
         while True:
             await call.until(lambda: call.state == "listening")
             self._speaker.untimed, call.rounds = None, 0
+            call.unheard &= call.working
             if call.caller == "quiet":
                 self._speaker.wait.end()
             self._summaries.keep_within_limit()
