@@ -6,6 +6,7 @@ import subprocess
 import sys
 import zipfile
 from contextlib import asynccontextmanager
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -26,6 +27,7 @@ from voiceagents.models.registry import create
 from voiceagents.testing import (
     FarEnd,
     ScriptedLLM,
+    SimulatedContinuousSTT,
     SimulatedSTT,
     SimulatedTTS,
     call_tool,
@@ -50,6 +52,7 @@ SCRIPT = {
 @on_virtual_time
 async def test_the_simulated_models_conform_alone_and_behind_a_fallback(wrap):
     await check_stt(wrap(SimulatedSTT()), SIMULATED, "good morning")
+    await check_stt(wrap(SimulatedContinuousSTT()), SIMULATED, "good morning")
     await check_llm(wrap(ScriptedLLM(SCRIPT)))
     await check_tts(wrap(SimulatedTTS()))
 
@@ -154,6 +157,18 @@ class KeepsWhatWasAbandoned(SimulatedSTT):
         yield Transcript(words_in(AudioFrame.join(heard)))
 
 
+class Rewritten(SimulatedContinuousSTT):
+    def __init__(self, **changes):
+        super().__init__()
+        self.changes = changes
+
+    def open_stream(self):
+        stream = super().open_stream()
+        right = stream.transcripts()
+        stream.transcripts = lambda: (replace(part, **self.changes) async for part in right)
+        return stream
+
+
 class MixesCalls(ScriptedLLM):
     unsaid = ()
 
@@ -204,6 +219,8 @@ class WrongRate(FileTransport):
         (lambda: check_stt(KeepsWhatWasAbandoned(), SIMULATED, "good"), "an abandoned stretch"),
         (lambda: check_llm(MixesCalls(SCRIPT)), "(?s)calls at once stay.*an abandoned request"),
         (lambda: check_stt(NeverFinal(), SIMULATED, "good"), "last transcript was not final"),
+        (lambda: check_stt(Rewritten(end=None), SIMULATED, "good"), "final transcript has no end"),
+        (lambda: check_stt(Rewritten(end=99), SIMULATED, "good"), "each turn its own words: after"),
         (lambda: check_tts(LateWords()), "it timed"),
         (lambda: check_tts(WaitsForAll()), "before its text ends .*: it did not finish in time"),
         (lambda: check_tts(Mute()), "it gave no sound"),

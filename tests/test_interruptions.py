@@ -2,11 +2,13 @@
 
 import asyncio
 import threading
+from itertools import pairwise
 
 import numpy as np
 import pytest
 
 from voiceagents import (
+    VAD,
     Agent,
     AgentSession,
     AudioFrame,
@@ -17,6 +19,7 @@ from voiceagents import (
     ToolResultEvent,
     TurnOptions,
     UserMessageEvent,
+    UserStateEvent,
     tool,
 )
 from voiceagents.speech.utterance import Ending, Utterance
@@ -29,6 +32,7 @@ from voiceagents.testing import (
     call_tool,
     on_virtual_time,
 )
+from voiceagents.testing.models import sound
 
 LONG = "This is a rather long answer that goes on for a while. " * 6
 NOTICE = "This call may be recorded for training."
@@ -249,3 +253,65 @@ async def test_a_speech_that_is_cut_before_its_audio_comes_is_not_a_fault_of_the
     utterance.write("Hello.")
     await utterance.synthesise(voice)
     assert utterance.complete and not (utterance.failed or utterance.unplayed)
+
+
+class Unsure(VAD):
+    """Middling scores for the first 0.6 s of each sound, as Silero gives a hum."""
+
+    def scorer(self):
+        windows = 0
+
+        async def score(window):
+            nonlocal windows
+            windows = windows + 1 if window.any() else 0
+            return 0.9 if windows > 19 else 0.25 if windows else 0.0
+
+        return score
+
+
+def line(*parts):
+    """Sounds, and seconds of silence."""
+    samples = [np.zeros(round(16_000 * p), np.int16) if isinstance(p, float) else p for p in parts]
+    return AudioFrame(np.concatenate(samples), 16_000)
+
+
+@on_virtual_time
+async def test_a_loud_start_that_the_vad_is_unsure_of_stops_the_agent_and_keeps_its_words():
+    agent, llm = Agent(greeting=LONG), ScriptedLLM({"": "Yes?"})
+    async with Simulation(agent, llm=llm, vad=Unsure()) as call:
+        began = call.now + 1.0
+        await call.play(line(1.0, sound(0.5, "well"), 1.5, sound(1.0, "wait")))
+        await call.until_done()
+    assert call.sounds[0][1] - began < 0.2 and call.sounds[1][1] - (began + 2.0) < 0.2
+    assert call.transcript[1:] == [("user", "well wait"), ("assistant", "Yes?")]
+
+
+@on_virtual_time
+async def test_loud_noises_hold_the_agent_briefly_and_only_twice_and_make_no_turn():
+    async with Simulation(Agent(greeting=LONG), llm=ScriptedLLM({}), vad=Unsure()) as call:
+        await call.play(line(*[1.0, sound(0.3)] * 8))
+        await call.until_done()
+    gaps = [after[0] - before[1] for before, after in pairwise(call.sounds)]
+    assert len(gaps) == 2 and max(gaps) < 0.3
+    assert not call.of(UserStateEvent) and not call.session.history[0].interrupted
+
+
+@on_virtual_time
+async def test_a_pause_begins_when_the_sound_stops_though_the_vad_lags():
+    class Lagging(VAD):
+        def scorer(self):
+            latest = 0.0
+
+            async def score(window):
+                nonlocal latest
+                latest = 1.0 if window.any() else 0.7 * latest
+                return latest
+
+            return score
+
+    async with Simulation(Agent(), llm=ScriptedLLM({"": "Yes?"}), vad=Lagging()) as call:
+        ended = call.now + 0.32 + 0.64
+        await call.play(line(0.32, sound(0.64, "hello"), 0.32))
+        await call.until_done()
+    paused = next(event.time for event in call.of(UserStateEvent) if event.state == "paused")
+    assert paused - ended == pytest.approx(0.064, abs=0.01)

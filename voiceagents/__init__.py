@@ -73,6 +73,7 @@ from voiceagents.events import (
 )
 from voiceagents.files import read_text
 from voiceagents.logs import get_logger
+from voiceagents.models.continuous import ContinuousSTT, STTStream
 from voiceagents.models.fallback import Fallback
 from voiceagents.models.protocols import (
     LLM,
@@ -176,6 +177,7 @@ __all__ = [
     "ConfigError",
     "ConfigUpdateEvent",
     "ConflictError",
+    "ContinuousSTT",
     "DatabaseError",
     "Delegate",
     "ErrorEvent",
@@ -214,6 +216,7 @@ __all__ = [
     "PromptSource",
     "Resampler",
     "RunResult",
+    "STTStream",
     "Samples",
     "SensitiveNumbers",
     "ServerLimits",

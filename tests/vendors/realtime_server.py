@@ -4,6 +4,7 @@ import base64
 import json
 import re
 import uuid
+from functools import partial
 
 from openai.types import realtime as rt
 
@@ -22,6 +23,7 @@ EVENTS = {
 
 class RealtimeServer(Loopback):
     path = "/v1"
+    swaps = False  # the results of two commits come in the wrong order
 
     def __init__(self):
         super().__init__()
@@ -33,7 +35,7 @@ class RealtimeServer(Loopback):
         assert peer.socket.request.path.startswith("/v1/realtime?")
         peer.kind = "transcription" if "intent" in peer.query else "realtime"
         assert ("model" in peer.query) == (peer.kind == "realtime")
-        peer.told = 0
+        peer.told, peer.commits, peer.late = 0, 0, None
         await _send(peer, rt.SessionCreatedEvent, "session.created", session={"type": peer.kind})
 
     async def take(self, peer, message):
@@ -59,14 +61,15 @@ class RealtimeServer(Loopback):
         words = words_in(peer.audio, RATE)
         kind = rt.ConversationItemInputAudioTranscriptionDeltaEvent
         for word, _, _ in words[peer.told :]:
-            await _send(peer, kind, f"{HEARD}.delta", item_id="i", delta=f" {word}")
+            await _send(peer, kind, f"{HEARD}.delta", item_id=f"i{peer.commits}", delta=f" {word}")
         peer.told = len(words)
 
     async def _commit(self, peer, event):
         assert len(peer.audio) >= 0.1 * 2 * RATE, "the buffer is too small"
         text, peer.audio, peer.told = text_of(words_in(peer.audio, RATE)), bytearray(), 0
         kind = rt.InputAudioBufferCommittedEvent
-        await _send(peer, kind, "input_audio_buffer.committed", item_id="i")
+        item, peer.commits = f"i{peer.commits}", peer.commits + 1
+        await _send(peer, kind, "input_audio_buffer.committed", item_id=item)
         if self.errors:
             kind = rt.ConversationItemInputAudioTranscriptionFailedEvent
             result = {"error": {"code": self.errors.pop(0), "message": "It went wrong."}}
@@ -74,7 +77,14 @@ class RealtimeServer(Loopback):
             kind = rt.ConversationItemInputAudioTranscriptionCompletedEvent
             result = {"transcript": text, "usage": {"type": "duration", "seconds": 1}}
         name = f"{HEARD}.{'failed' if 'error' in result else 'completed'}"
-        await _send(peer, kind, name, item_id="i", content_index=0, **result)
+        answer = partial(_send, peer, kind, name, item_id=item, content_index=0, **result)
+        if self.swaps and not peer.late:
+            peer.late = answer
+            return
+        await answer()
+        if late := peer.late:
+            peer.late = None
+            await late()
 
     async def _create(self, peer, event):
         asked = event.response

@@ -143,21 +143,31 @@ async def test_only_nova_is_sent_keep_alives(server, monkeypatch):
 
 
 @only(["nova"])
-async def test_an_unanswered_finalize_still_gives_the_words(server, own, monkeypatch):
+@pytest.mark.parametrize(
+    ("endpointing", "interim_every", "closes"), [(0.02, 9, False), (9, 0.1, False), (9, 9, True)]
+)
+async def test_words_come_though_finalize_is_never_answered(
+    server, own, monkeypatch, endpointing, interim_every, closes
+):
+    """By an endpoint or an interim result. Only with neither is the stream closed for them."""
     monkeypatch.setattr(nova, "FINALIZE_WAIT", 0.01)
-    server.answers_finalize = False
-    assert [await said(own, text) for text in ("hello story", "stop")] == ["hello story", "stop"]
+    monkeypatch.setattr(nova, "CLOSE_WAIT", 0.01 if closes else 5)
+    server.least_flushed, server.endpointing, server.interim_every = 9, endpointing, interim_every
+    audio = AudioFrame.join([speech("hello story"), *[QUIET] * 5])
+    assert (await own.transcribe(audio)).text == "hello story"
+    assert ("CloseStream" in server.peers[0].received) == closes
+    assert await said(own, "stop") == "stop"
 
 
 @only(["nova"])
 async def test_a_late_answer_to_finalize_does_not_end_the_next_stretch(server, own):
     server.echoes_finalize = True
-    assert await asyncio.gather(said(own, "hello"), said(own, "stop")) == ["hello", "stop"]
+    assert [await said(own, text) for text in ("hello", "stop")] == ["hello", "stop"]
 
 
 @only(["nova"])
 async def test_what_nova_has_settled_is_not_sent_again(server, own):
-    server.drops.append(lambda peer, message: getattr(message, "from_finalize", False))
+    server.drops.append(lambda peer, message: message.start > 1.5)
     await said(own, LONG)
     assert len(server.peers[1].audio) < len(server.peers[0].audio) / 2
 
@@ -170,6 +180,15 @@ async def test_settings_reach_deepgram_as_they_were_written(server):
     assert wanted.items() <= server.peers[0].query.items()
 
 
+@only(["nova"])
+@pytest.mark.parametrize(
+    ("language", "sent"), [(None, ["true"]), ("en-GB", ["true"]), ("de", None)]
+)
+async def test_nova_is_asked_to_keep_english_hesitations(server, language, sent):
+    await server.stt(language=language).load()
+    assert server.peers[0].query.get("filler_words") == sent
+
+
 @only(["flux"])
 async def test_a_pinned_version_of_multilingual_flux_takes_a_language(server):
     await deepgram.STT("flux-general-multi-v1.5", language="de", **server.options).load()
@@ -177,28 +196,11 @@ async def test_a_pinned_version_of_multilingual_flux_takes_a_language(server):
 
 
 @only(["flux"])
-@pytest.mark.parametrize("timings", [True, False])
-async def test_a_flux_turn_that_spans_pauses_gives_each_word_once(server, own, timings):
-    server.timings, texts = timings, ["hello story", "stop", "beep bye", "hello"]
-    assert [await said(own, text) for text in texts] == texts
-
-
-@only(["flux"])
-async def test_flux_hears_the_pause_and_changes_its_mind_as_it_lengthens(server, own):
-    server.patience = 1.0
-    assert own.hear_pause(QUIET) is None
-    await said(own, "hello")
-    assert own.hear_pause(QUIET) == 0.05
-    await eventually(lambda: own.hear_pause(QUIET) == 1.0)
-    assert await said(own, "stop") == "stop" and own.hear_pause(QUIET) == 0.05
-
-
-@only(["flux"])
-async def test_a_fallback_connects_its_first_choice_early_and_passes_on_its_verdict(server):
+async def test_a_fallback_connects_its_first_choice_early(server):
     shared = await ModelPool().get("stt", Fallback([server.stt(), SimulatedSTT()]))
     async with aclosing(shared.for_call()) as own:
         await eventually(lambda: len(server.peers) == 2)  # the first was the load's
-        assert await said(own, "hello bye") == "hello bye" and own.hear_pause(QUIET) >= 0.6
+        assert await said(own, "hello bye") == "hello bye" and len(server.peers) == 2
 
 
 @only(["flux"])
@@ -255,15 +257,60 @@ def test_settings_that_cannot_work_are_refused_at_once():
         deepgram.STT(base_url="localhost")
 
 
-@only(["openai"])
 async def test_a_call_is_answered_though_its_connection_is_cut_in_mid_turn(server):
-    server.drops.append(lambda peer, message: getattr(message, "delta", "") == " story")
+    server.drops.append(lambda peer, message: "story" in message.model_dump_json())
     llm = ScriptedLLM({"hello story": "Once."}, delay=0)
-    async with Simulation(Agent(), vad=LoudnessVAD(), stt=server.stt(), llm=llm) as call:
+    async with Simulation(Agent(), vad=LoudnessVAD(), stt=server.stt(), llm=llm, tts=None) as call:
         await call.play(speech("hello story", 0.15))
         await call.until_done()
     assert call.transcript == [("user", "hello story"), ("assistant", "Once.")]
+    assert not server.drops
     await eventually(lambda: server.open == 0)
+
+
+def transcriber(server):
+    return Simulation(Agent(), stt=server.stt(), vad=LoudnessVAD(), turn_detector=None, llm=None)
+
+
+@only(["nova", "flux"])
+async def test_deepgram_hears_the_line_as_it_was_and_is_not_flushed_at_short_gaps(server):
+    audio = AudioFrame.join(
+        [*[QUIET] * 30, *[speech("hello", 0.2), *[QUIET] * 3] * 3, *[QUIET] * 20]
+    )
+    async with transcriber(server) as call:
+        call.send(audio)
+        await call.until(lambda: call.transcript, timeout=20)
+    heard = server.peers[-1].audio[2 * round(0.1 * RATE) * isinstance(server, NovaServer) :]
+    assert heard.startswith(audio.samples.tobytes())
+    assert call.transcript == [("user", "hello hello hello")]
+    assert server.peers[-1].received.count("Finalize") <= 1
+
+
+@only(["flux"])
+@pytest.mark.parametrize("timings", [True, False])
+async def test_a_turn_that_the_session_ends_first_is_ended_for_flux_too(server, timings):
+    server.timings, texts = timings, ["hello story", "stop"]
+    async with transcriber(server) as call:
+        for count, text in enumerate(texts, 1):
+            call.send(speech(text))
+            await call.until(lambda count=count: len(call.of(UserStateEvent)) > 3 * (count - 1))
+            call.session.commit_turn()
+            await call.until(lambda count=count: len(call.transcript) == count, timeout=20)
+        await eventually(lambda: server.peers[-1].received == ["ForceEndTurn"] * 2)
+    assert [text for _, text in call.transcript] == texts
+
+
+@only(["openai"])
+async def test_openai_results_that_overtake_each_other_are_put_in_order(server, own):
+    server.swaps, stream = True, own.open_stream()
+    async with aclosing(stream), aclosing(stream.transcripts()) as parts:
+        for word in ("hello", "stop"):
+            stream.push(speech(word))
+            stream.flush()
+        finals = (part async for part in parts if part.final)
+        first, second = await anext(finals), await anext(finals)
+    assert (first.text, second.text) == ("hello", "stop")
+    assert (first.end, second.end) == pytest.approx((0.34, 0.68))
 
 
 async def test_quick_pauses_before_their_transcripts_lose_and_double_no_word(server):

@@ -18,6 +18,7 @@ from voiceagents.audio import AudioFrame
 from voiceagents.chat import ChatContext, ChatItem, ChatMessage, ChatRequest
 from voiceagents.errors import ConfigError
 from voiceagents.events import Side
+from voiceagents.models.continuous import Transcripts
 from voiceagents.models.fallback import Fallback
 from voiceagents.models.protocols import LLM, STT, TTS, VAD, LLMOutput, Transcript, Word
 from voiceagents.speech.synthesis import speak
@@ -234,13 +235,11 @@ class Agent:
 
     # Nodes. Each is an async generator from one stream to the next.
 
-    async def stt_node(
+    def stt_node(
         self, ctx: AgentContext, audio: AsyncIterator[AudioFrame]
     ) -> AsyncIterator[Transcript]:
-        """Runs on each stretch of the caller's speech, up to a pause."""
-        async with closing(ctx.require("stt", STT).stream(audio)) as transcripts:
-            async for transcript in transcripts:
-                yield transcript
+        """An override runs on each stretch of the caller's speech, up to a pause."""
+        return Transcripts(ctx.require("stt", STT), audio)
 
     async def llm_node(self, ctx: AgentContext, request: ChatRequest) -> AsyncIterator[LLMOutput]:
         llm = ctx.require("llm", LLM)

@@ -2,13 +2,14 @@
 
 import asyncio
 import copy
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from typing import Self
 
 from voiceagents.audio import AudioFrame
 from voiceagents.chat import ChatRequest, TokenUsage, Truncated
 from voiceagents.errors import ModelError
 from voiceagents.models.call_copies import CallCopies
+from voiceagents.models.continuous import STTStream
 from voiceagents.models.fallback import Providers
 from voiceagents.models.protocols import LLM, STT, TTS, LLMOutput, Transcript, Word
 from voiceagents.streams import Channel, alongside, closing
@@ -78,12 +79,20 @@ class FailoverSTT(STT):
         self._own = CallCopies()
         self._answered: STT | None = None  # the copy whose transcript was last used
         self.rehear_seconds = providers.loaded[0].rehear_seconds
+        self.flush_after = providers.loaded[0].flush_after
 
     def for_call(self) -> Self:
         own = copy.copy(self)
         own._own, own._answered = CallCopies(), None
         own._own.of(self._providers.loaded[0])  # so that it connects before the first turn
         return own
+
+    def open_stream(self) -> STTStream | None:
+        if not (preferred := self._providers.preferred()):
+            return None
+        stt, patience, rest = preferred
+        stream = self._own.of(stt).open_stream()
+        return stream and _WatchedStream(stream, patience, rest)
 
     def hear_pause(self, audio: AudioFrame) -> float | None:
         return self._answered.hear_pause(audio) if self._answered else None
@@ -126,3 +135,49 @@ class FailoverSTT(STT):
         async with alongside(listen, lambda: results.pour(self._providers.race(whole, ended))):
             async for transcript in results:
                 yield transcript
+
+
+class _WatchedStream(STTStream):
+    """A provider's stream. If it fails or is late the provider rests, so the next one is used."""
+
+    def __init__(
+        self, stream: STTStream, patience: float, rest: Callable[[BaseException], str]
+    ) -> None:
+        self.between_turns = stream.between_turns
+        self._stream = stream
+        self._patience = patience
+        self._rest = rest
+        self._results = Channel[Transcript]()
+        self._deadline: asyncio.TimerHandle | None = None
+
+    def push(self, audio: AudioFrame) -> None:
+        self._stream.push(audio)
+
+    def flush(self) -> None:
+        self._stream.flush()
+        if not self._deadline:
+            late = ModelError(f"No answer in {self._patience:g} s.")
+            loop = asyncio.get_running_loop()
+            self._deadline = loop.call_later(self._patience, self._results.close, late)
+
+    def end_turn(self) -> None:
+        self._stream.end_turn()
+        self._relax()
+
+    def _relax(self) -> None:
+        if self._deadline:
+            self._deadline.cancel()
+        self._deadline = None
+
+    async def transcripts(self) -> AsyncIterator[Transcript]:
+        try:
+            async with alongside(lambda: self._results.pour(self._stream.transcripts())):
+                async for transcript in self._results:
+                    self._relax()
+                    yield transcript
+        except Exception as error:
+            raise ModelError(self._rest(error)) from error
+
+    async def aclose(self) -> None:
+        self._relax()
+        await self._stream.aclose()

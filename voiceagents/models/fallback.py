@@ -5,6 +5,7 @@ import logging
 import math
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
 from voiceagents.errors import ConfigError, ModelError, describe
@@ -45,14 +46,18 @@ class Providers:
         self._policy = policy
         self._load = load
         self._rested_until = [-math.inf] * len(policy.models)
-        self.loaded: list[Any] = []
+        self._by_index: dict[int, Any] = {}
+
+    @property
+    def loaded(self) -> list[Any]:
+        return [model for _, model in sorted(self._by_index.items())]
 
     async def load(self) -> None:
         """One provider that is down must not stop the start; a mistake in the app does."""
         errors = []
         for index, spec in enumerate(self._policy.models):
             try:
-                self.loaded.append(await self._load(spec))
+                self._by_index[index] = await self._load(spec)
             except ModelError as error:
                 errors.append(self._rest(index, error))
         if not self.loaded:
@@ -64,6 +69,16 @@ class Providers:
         kind, rest = self._kind.upper(), self._policy.rest
         logger.warning("%s fallback. %s It is rested for %g s.", kind, problem, rest)
         return problem
+
+    def preferred(self) -> tuple[Any, float, Callable[[BaseException], str]] | None:
+        """The first that is not resting, the seconds that it may take, and a way to rest it."""
+        policy, now = self._policy, asyncio.get_running_loop().time()
+        ready = [index for index, until in enumerate(self._rested_until) if until <= now]
+        if not ready or ready[0] not in self._by_index:
+            return None
+        hedge = policy.hedge_after if len(ready) > 1 else None
+        patience = policy.timeout if hedge is None else min(hedge, policy.timeout)
+        return self._by_index[ready[0]], patience, partial(self._rest, ready[0])
 
     async def race(
         self, ask: Callable[[Any], AsyncIterator[T]], asked: asyncio.Event | None = None
@@ -94,7 +109,8 @@ class Providers:
         errors: list[str] = []
 
         async def attempt(index: int) -> AsyncIterator[T]:
-            async with closing(ask(await self._load(policy.models[index]))) as outputs:
+            self._by_index[index] = model = await self._load(policy.models[index])
+            async with closing(ask(model)) as outputs:
                 async for output in outputs:
                     yield output
 

@@ -1,13 +1,16 @@
 """The five kinds of model. One object serves many calls at once, so it keeps no call's state."""
 
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from dataclasses import dataclass
-from typing import Self, TypeVar
+from typing import TYPE_CHECKING, Self, TypeVar
 
 from voiceagents.audio import AudioFrame, Samples
 from voiceagents.chat import ChatRequest, Progress, TokenUsage, ToolCall, Truncated
 from voiceagents.streams import closing
+
+if TYPE_CHECKING:
+    from voiceagents.models.continuous import STTStream
 
 T = TypeVar("T")
 
@@ -19,21 +22,29 @@ async def _only(item: T) -> AsyncIterator[T]:
 
 
 @dataclass(frozen=True, slots=True)
-class Transcript:
-    """An interim transcript is replaced by the next one; final ones add up."""
-
-    text: str
-    final: bool = True
-    language: str | None = None
-
-
-@dataclass(frozen=True, slots=True)
 class Word:
-    """When a word sounds, in seconds from the start of its speech."""
+    """When a word sounds, in seconds from the start of its speech or stream."""
 
     text: str
     start: float
     end: float
+
+
+@dataclass(frozen=True, slots=True)
+class Transcript:
+    """An interim transcript is replaced by the next one; final ones add up.
+
+    The fields after `language` are for a `ContinuousSTT`.
+    """
+
+    text: str
+    final: bool = True
+    language: str | None = None
+    end: float | None = None
+    """How far into the stream the recogniser had listened, in seconds."""
+    words: Sequence[Word] = ()
+    end_of_turn: float | None = None
+    """The recogniser's own probability that the turn is over."""
 
 
 class Model:
@@ -67,10 +78,16 @@ class STT(Model):
     rehear_seconds = 12.0
     """When the caller goes on after a pause, up to this much of the turn is sent again with what
     follows, because half a sentence is recognised badly. Streaming providers set it to 0."""
+    flush_after = 0.0
+    """The seconds of silence before it is made to give a final transcript."""
 
     def for_call(self) -> Self:
         """Override it to return a copy that holds one call's state. The session closes the copy."""
         return self
+
+    def open_stream(self) -> "STTStream | None":
+        """A `ContinuousSTT` gives a stream that lasts across pauses and turns."""
+        return None
 
     def hear_pause(self, audio: AudioFrame) -> float | None:
         """Given each frame of a pause in a turn, between one `stream` and the next.

@@ -2,6 +2,7 @@
 
 from voiceagents.testing.conformance.models import check_llm, check_stt, check_tts
 from voiceagents.testing.conformance.transports import FarEnd, check_transport
+from voiceagents.testing.continuous import SimulatedContinuousSTT
 from voiceagents.testing.models import (
     ScriptedLLM,
     SimulatedSTT,
@@ -16,6 +17,7 @@ from voiceagents.testing.virtual_time import on_virtual_time
 __all__ = [
     "FarEnd",
     "ScriptedLLM",
+    "SimulatedContinuousSTT",
     "SimulatedSTT",
     "SimulatedTTS",
     "SimulatedTurnDetector",

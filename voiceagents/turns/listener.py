@@ -15,19 +15,22 @@ from voiceagents.models.protocols import VAD, Transcript
 from voiceagents.models.registry import Models
 from voiceagents.transports.base import KeepTurn
 from voiceagents.turns import signals as s
+from voiceagents.turns.cues import words_of
+from voiceagents.turns.loudness import Loudness
 from voiceagents.turns.machine import TurnMachine
 from voiceagents.turns.options import TurnOptions
-from voiceagents.turns.transcription import Spawn, Transcription
+from voiceagents.turns.recognition import Recognition
+from voiceagents.turns.transcription import PRE_ROLL, Spawn
 from voiceagents.turns.waiting import Wait
 
 # All in seconds.
-PRE_ROLL = 0.6  # given to STT from before the detected onset
-LONGEST_GAP = 2.0  # of a pause, given to STT when the caller goes on
-ONSET = 0.1  # the same, for an STT that has heard the pause
 RECENT = 8.0  # given to the turn detector
 STALLED = 0.6  # with no frames in mid-speech counts as a pause
 STIR = 0.09  # for which no speech starts after a sound that may be the caller going on
+VAD_LAG = 0.1  # the most by which the level may date a pause earlier than the VAD does
+LONGEST_DOUBT = 0.8  # for which the agent is held by a sound that the VAD does not call speech
 
+MOST_DOUBTS = 2  # between two turns, or a noisy room would make the agent stutter
 MOST_STIRS = 3  # in one silence, or a restless background would keep an answer waiting
 HYSTERESIS = 0.7  # of the speech threshold: a score must fall below this to count as silence
 
@@ -66,26 +69,33 @@ class Listener:
         self._against = 0.0  # seconds for which the scores have contradicted the machine's state
         self._stirs = 0
         self._recent: deque[AudioFrame] = deque()
-        self._unsent = 0  # how many of the recent windows STT has not had
-        self._transcription = Transcription(floor.recognise, spawn, floor.caption)
+        self._loudness = Loudness(options.speech_threshold)
+        self._doubts = 0
+        self._doubt: asyncio.TimerHandle | None = None  # while the agent is held for one
+        self._recognition = Recognition(floor, spawn, self._recognised)
+        self._paused_at = 0.0
+        self._heard: s.Heard | None = None  # in this pause
+        self._stt_error: Exception | None = None
         self._open = options.mode != "push_to_talk"  # while False, all that is heard is silence
         self._wait = Wait()  # for a transcript
         self._verdict: float | None = None  # the STT's, on this pause
-        self._judge_failed = False
         self._jobs: list[asyncio.Task[None]] = []
 
     async def hear(self, frame: AudioFrame) -> None:
-        vad = self._floor.models.vad
-        if vad is None:
+        models = self._floor.models
+        if (vad := models.vad) is None:
             return
         self._last_frame_at = self._loop.time()
-        self._unscored = np.concatenate([self._unscored, self._resampler.push(frame)])
+        samples = self._resampler.push(frame)
+        samples = samples if self._open else np.zeros_like(samples)
+        self._recognition.hear(samples, models, self._last_frame_at)
+        self._unscored = np.concatenate([self._unscored, samples])
         while len(self._unscored) >= vad.window:
             window, self._unscored = self._unscored[: vad.window], self._unscored[vad.window :]
-            window = window if self._open else np.zeros_like(window)
             self._step(AudioFrame(window, LISTENING_RATE), await self._score(vad, window))
             if len(self._unscored) >= 4 * vad.window:
                 await asyncio.sleep(0)  # a long frame must not keep the loop from other calls
+        self._recognition.send(fading=self._loudness.fading)
 
     async def _score(self, vad: VAD, window: Samples) -> float:
         """A window that fails counts as silence. A run of failures is reported once."""
@@ -102,44 +112,65 @@ class Listener:
         return score
 
     def _step(self, window: AudioFrame, score: float) -> None:
-        options, state = self._options, self._machine.state
+        options, state, level = self._options, self._machine.state, self._loudness
         self._recent.append(window)
         self._keep(PRE_ROLL if state == "quiet" else RECENT)
+        level.measure(window, score)
         speech = score >= options.speech_threshold
         faint = score < HYSTERESIS * options.speech_threshold
+        doubtful = level.voice_like and level.loud_for >= options.min_speech
+        self._recognition.hear_window(window, doubtful=doubtful)
         if state == "speaking":
-            self._transcription.push(window)
             self._stirs = 0
-            silent = faint or (self._against and not speech)
+            silent = faint or (not speech and (self._against or level.hushed_for))
             self._against = self._against + window.duration if silent else 0.0
-            if silent and self._against >= options.pause:
-                behind = self._against + len(self._unscored) / LISTENING_RATE
+            silence = max(self._against, min(level.hushed_for, self._against + VAD_LAG))
+            if silent and silence >= options.pause:
+                behind = silence + len(self._unscored) / LISTENING_RATE
                 self.handle(s.Pause(since=self._last_frame_at - behind))
-        else:
-            self._unsent = min(self._unsent + 1, round(LONGEST_GAP / window.duration))
-            self._against = self._against + window.duration if speech else 0.0
-            if not faint and self._stirs < MOST_STIRS:
-                self._stirs += 1
-                self._floor.put_off(STIR)
-            # In a pause one window is enough: a reply must not start over a caller who goes on.
-            if speech and (state == "paused" or self._against >= options.min_speech):
-                self.handle(self._floor.onset())
-            elif state == "paused" and not self._transcription.open_seconds:
-                self._share_pause(window)
+            return
+        self._against = self._against + window.duration if speech else 0.0
+        if (doubtful or not faint) and self._stirs < MOST_STIRS:
+            self._stirs += 1
+            self._floor.put_off(STIR)
+        # In a pause one window is enough: a reply must not start over a caller who goes on.
+        if speech and (state == "paused" or self._against >= options.min_speech):
+            self.handle(self._floor.onset())
+        elif state == "paused":
+            self._recognition.share_pause(window)
+        elif self._doubt and faint and not level.loud_for:
+            self._end_doubt()
+        elif doubtful and not self._doubt:
+            self._hold_in_doubt()
 
-    def _share_pause(self, window: AudioFrame) -> None:
-        stt = self._floor.models.stt
-        try:
-            verdict = stt.hear_pause(window) if stt else None
-        except Exception as error:
-            if not self._judge_failed:
-                self._floor.failed("turn_detector", error)
-            verdict, self._judge_failed = None, True
-        if verdict is not None:
-            self._unsent = min(self._unsent, round(ONSET / window.duration))
-            if verdict != self._verdict:
-                self._verdict = verdict
-                self.handle(s.Judged(verdict))
+    def _hold_in_doubt(self) -> None:
+        """The VAD can take half a second to be sure. No turn begins, so STT is not misled."""
+        if self._doubts < MOST_DOUBTS and self._floor.onset().mid_reply:
+            self._doubts += 1
+            self._doubt = self._loop.call_later(LONGEST_DOUBT, self._end_doubt)
+            self._floor.obey(s.Hold())
+
+    def _end_doubt(self, *, release: bool = True) -> None:
+        if doubt := self._doubt:
+            doubt.cancel()
+            self._doubt = None
+            if release:
+                self._floor.obey(s.Dismiss())
+
+    def _recognised(self, missed_ago: float | None) -> None:
+        if missed_ago is not None:  # words are speech, whatever the VAD made of them
+            self.handle(self._floor.onset())
+            self.handle(s.Pause(since=self._last_frame_at - missed_ago))
+            if not self._open:
+                self.handle(s.EndNow())
+            return
+        if (heard := self._heard) and heard.text is not None:
+            text = self._recognition.text
+            if text != heard.text and words_of(text) != words_of(heard.text):
+                self.handle(s.Heard(heard.revision, text))
+        if (verdict := self._recognition.verdict) is not None and verdict != self._verdict:
+            self._verdict = verdict
+            self.handle(s.Judged(verdict))
 
     def _keep(self, seconds: float) -> None:
         while self._recent and len(self._recent) * self._recent[0].duration > seconds:
@@ -149,10 +180,16 @@ class Listener:
         before = self._machine.state
         # A timer may fire a clock tick early, so its own time stands in for the clock's.
         now = max(at, self._loop.time())
+        if isinstance(signal, s.Heard):
+            self._heard = signal
+        elif before == "speaking":
+            self._paused_at = signal.since if isinstance(signal, s.Pause) else now
         commands = self._machine.handle(signal, now)
         self._floor.decided(signal, now, commands)
         for command in commands:
             self._obey(command)
+        if isinstance(signal, s.EndNow) and self._machine.state == "paused":
+            self._recognition.force()
         if self._machine.state != before:
             self._against = 0.0
             self._floor.caller_is(self._machine.state)
@@ -170,7 +207,9 @@ class Listener:
         """The call is over. What was not yet a turn is dropped."""
         self._machine = TurnMachine(self._options)
         self._set_timer()
-        self._end_turn()
+        self._end_doubt(release=False)
+        self._cancel_jobs()
+        self._recognition.stop()
 
     def _set_timer(self) -> None:
         if self._timer:
@@ -188,42 +227,37 @@ class Listener:
     def _obey(self, command: s.Command) -> None:
         match command:
             case s.Listen():
+                self._end_doubt(release=False)
                 self._cancel_jobs()
-                stt = self._floor.models.stt
-                self._transcription.listen(stt.rehear_seconds if stt else 0.0)
-                for window in list(self._recent)[max(0, len(self._recent) - self._unsent) :]:
-                    self._transcription.push(window)
-                self._unsent = 0
+                self._recognition.listen()
             case s.Transcribe(revision):
                 self._verdict = None
-                self._transcription.pause()
+                self._recognition.pause(self._paused_at)
                 self._jobs.append(self._spawn(partial(self._transcribe, revision)))
             case s.Predict(revision):
                 self._jobs.append(self._spawn(partial(self._predict, revision)))
             case s.Commit() | s.Dismiss():
-                error = self._transcription.error
-                self._end_turn()
+                error, self._stt_error = self._stt_error or self._recognition.error, None
+                self._doubts = 0 if isinstance(command, s.Commit) else self._doubts
+                self._cancel_jobs()
+                self._recognition.end_turn()
                 self._floor.obey(command)
                 if error:
                     self._floor.failed("stt", error)
             case _:
                 self._floor.obey(command)
 
-    def _end_turn(self) -> None:
-        self._cancel_jobs()
-        self._transcription.cancel()
-        self._transcription = Transcription(self._floor.recognise, self._spawn, self._floor.caption)
-
     def _cancel_jobs(self) -> None:
+        self._heard = None
         while self._jobs:
             self._jobs.pop().cancel()
 
     async def _transcribe(self, revision: int) -> None:
-        transcription, (slow, stall) = self._transcription, self._floor.patience
-        stall += transcription.open_seconds  # a long turn takes longer
+        recognition, (slow, stall) = self._recognition, self._floor.patience
+        stall += recognition.open_seconds  # a long turn takes longer
         self._wait.begin(now := self._loop.time())
         try:
-            in_time = await transcription.finished(self._wait.due(slow, now) - now)
+            in_time = await recognition.finished(self._wait.due(slow, now) - now)
         except asyncio.CancelledError:
             if not self._wait.gave_up:
                 self._wait.spoke_again(self._loop.time() - now)
@@ -231,10 +265,13 @@ class Listener:
         self._wait = Wait()
         if not in_time:
             self._floor.slow("stt")
-            if not await transcription.finished(stall - slow):
+            if not await recognition.finished(stall - slow):
                 late = f"No transcript came in {stall:.0f} s. Check the provider, or its load."
-                transcription.fail(ModelError(late))
-        self.handle(s.Heard(revision, None if transcription.error else transcription.text))
+                self._stt_error = ModelError(late)
+                recognition.abandon_turn()
+        failed = self._stt_error or recognition.error
+        self.handle(s.Heard(revision, None if failed else recognition.text))
+        self._recognised(None)
 
     async def _predict(self, revision: int) -> None:
         probability = None

@@ -1,7 +1,7 @@
-"""One turn's audio on its way through STT, across the caller's pauses."""
+"""Recognition stretch by stretch: a request to STT for the speech between two pauses."""
 
 import asyncio
-import math
+from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass, field
 
@@ -9,7 +9,12 @@ from voiceagents.audio import AudioFrame
 from voiceagents.models.protocols import Transcript
 from voiceagents.streams import Channel, closing
 
-LONGEST_PASS = 28.0  # seconds: bounds memory, and fits the window of batch recognisers
+# All in seconds.
+PRE_ROLL = 0.6  # given to STT from before the detected onset
+LONGEST_GAP = 2.0  # of a pause, given to STT when the caller goes on
+FALSE_START = 3.5  # the most that is given from before the onset, if it may have held words
+ONSET = 0.1  # of a pause, for an STT that has heard it
+LONGEST_PASS = 28.0  # bounds memory, and fits the window of batch recognisers
 
 Recognise = Callable[[AsyncIterator[AudioFrame]], AsyncIterator[Transcript | str]]
 Spawn = Callable[[Callable[[], Awaitable[None]]], asyncio.Task[None]]
@@ -32,57 +37,84 @@ class Transcription:
         self._recognise = recognise
         self._spawn = spawn
         self._caption = caption
+        self._earlier = ""
         self._passes: dict[_Pass, asyncio.Task[None]] = {}
+        self._open: _Pass | None = None
+        self._unsent: deque[AudioFrame] = deque()
+        self._doubt_age: float | None = None  # of the first unsent sound that may be speech
 
     @property
     def text(self) -> str:
         parts = (part.strip() for one in self._passes for part in (*one.finals, one.interim))
-        return " ".join(filter(None, parts))
+        return " ".join(filter(None, (self._earlier, *parts)))
 
     @property
     def error(self) -> Exception | None:
         return next((one.error for one in self._passes if one.error), None)
 
+    @property
+    def open_seconds(self) -> float:
+        return sum(one.seconds for one, task in self._passes.items() if not task.done())
+
+    def hear(self, window: AudioFrame, *, doubtful: bool) -> None:
+        """Between stretches, it keeps what the next one should begin with."""
+        if self._open:
+            self._push(window)
+            return
+        self._unsent.append(window)
+        if self._doubt_age is not None and self._doubt_age < FALSE_START - PRE_ROLL:
+            self._doubt_age += window.duration
+        else:
+            self._doubt_age = 0.0 if doubtful else None
+        self._keep(max(LONGEST_GAP if self._passes else 0.0, PRE_ROLL + (self._doubt_age or 0.0)))
+
+    def skip_pause(self) -> None:
+        self._keep(ONSET)
+
+    def _keep(self, seconds: float) -> None:
+        while self._unsent and len(self._unsent) * self._unsent[0].duration > seconds:
+            self._unsent.popleft()
+
+    def take_over(self, words: str, audio: list[AudioFrame]) -> None:
+        """Go on from a stream that failed, with its final words and the audio after them."""
+        self._earlier, self._unsent = words, deque(audio)
+
     def listen(self, rehear_seconds: float) -> None:
         """Open a pass. A short one before it is replaced, and its audio heard again."""
-        audio: list[AudioFrame] = []
+        if self._open:
+            return
+        audio, self._unsent, self._doubt_age = list(self._unsent), deque(), None
         if last := next(reversed(self._passes), None):
-            last.feed.close()
             if last.seconds <= rehear_seconds:
                 self._passes.pop(last).cancel()
-                audio = last.audio
+                audio = last.audio + audio
             last.audio = []
-        new = _Pass()
+        self._open = new = _Pass()
         self._passes[new] = self._spawn(lambda: self._run(new))
         for frame in audio:
-            self.push(frame)
+            self._push(frame)
 
-    def push(self, frame: AudioFrame) -> None:
+    def _push(self, frame: AudioFrame) -> None:
         last = next(reversed(self._passes))
         last.audio.append(frame)
         last.seconds += frame.duration
         last.feed.put(frame)
         if last.seconds >= LONGEST_PASS:
+            self.flush()
             self.listen(rehear_seconds=0)
 
-    def pause(self) -> None:
-        next(reversed(self._passes)).feed.close()
+    def flush(self) -> None:
+        if self._open:
+            self._open.feed.close()
+        self._open = None
 
-    @property
-    def open_seconds(self) -> float:
-        return sum(one.seconds for one, task in self._passes.items() if not task.done())
+    async def finished(self) -> None:
+        await asyncio.wait(self._passes.values())
 
-    async def finished(self, timeout: float) -> bool:
-        limit = timeout if math.isfinite(timeout) else None
-        return not (await asyncio.wait(self._passes.values(), timeout=limit))[1]
-
-    def fail(self, error: Exception) -> None:
-        next(reversed(self._passes)).error = error
-        self.cancel()
-
-    def cancel(self) -> None:
+    def end_turn(self) -> None:
         for task in self._passes.values():
             task.cancel()
+        self._earlier, self._passes, self._open = "", {}, None
 
     async def _run(self, one: _Pass) -> None:
         try:

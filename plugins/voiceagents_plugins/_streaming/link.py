@@ -23,6 +23,8 @@ class Link:
         self.error: ModelError | None = None
         self.reusable = False
         """Its user sets this on leaving it in a state that the next can begin from."""
+        self.audio_seconds = service.opening_seconds
+        """How much a recogniser has been sent, which is its clock."""
         self._service = service
         self._on_failure = on_failure
         self._loop = asyncio.get_running_loop()
@@ -37,6 +39,10 @@ class Link:
 
     def send(self, message: Any) -> None:
         self._outbox.put(message)
+
+    def deliver(self, message: Any) -> None:
+        self.inbox.append(message)
+        self._news.set()
 
     async def receive(self) -> Any:
         while not self.inbox:
@@ -94,8 +100,7 @@ class Link:
 
     async def _read(self, socket: Socket) -> None:
         while True:
-            self.inbox.append(await socket.receive())
-            self._news.set()
+            self.deliver(await socket.receive())
             self.expect(self._patience)
 
     async def _write(self, socket: Socket) -> None:

@@ -8,7 +8,7 @@ from contextlib import aclosing
 from typing import TypeVar
 
 from voiceagents_plugins._streaming.link import Link
-from voiceagents_plugins._streaming.service import Service, Stall, Trouble
+from voiceagents_plugins._streaming.service import MISREAD, Service, Stall, Trouble
 
 T = TypeVar("T")
 
@@ -58,7 +58,7 @@ class Pool:
         """After passing trouble, `request` is called again with another connection."""
         waits, stalls = iter(RETRIES), 0
         while True:
-            link = self._take()
+            link = self.take()
             try:
                 async with aclosing(request(link)) as items:
                     async for item in items:
@@ -70,12 +70,10 @@ class Pool:
                 if not trouble.passing or stalls > 1 or (wait := next(waits, None)) is None:
                     raise
                 logger.info("Trying again: %s", trouble)
-            except (LookupError, TypeError, ValueError, AttributeError) as error:
-                raise self._service.reported(
-                    f"a message that is not its API's, {error!r}"
-                ) from None
+            except MISREAD as error:
+                raise self._service.unreadable(error) from None
             finally:
-                self._give_back(link)
+                self.give_back(link)
             await asyncio.sleep(wait)
             if not self._loop:
                 raise self._service.closed()
@@ -96,7 +94,7 @@ class Pool:
         link.task.add_done_callback(lambda _: self._links.discard(link))
         return link
 
-    def _take(self) -> Link:
+    def take(self) -> Link:
         self.open()
         link = next(reversed(self._idle), None) or self._connect()  # the oldest are left to expire
         self._wake(link)
@@ -104,7 +102,7 @@ class Pool:
         self.open()
         return link
 
-    def _give_back(self, link: Link) -> None:
+    def give_back(self, link: Link) -> None:
         link.expect(None)
         if link.reusable and not link.error:
             self._rest(link)

@@ -20,6 +20,7 @@ from voiceagents_plugins.openai.failures import summary
 
 TIMEOUT = 5.0  # seconds
 LARGEST_MESSAGE = 16 << 20  # bytes
+MISREAD = (LookupError, TypeError, ValueError, AttributeError)  # from a message of another shape
 
 _tls = cache(ssl.create_default_context)  # reading the certificates takes tens of milliseconds
 _wire_log = logging.getLogger("voiceagents.websockets")
@@ -47,6 +48,8 @@ class Service(ABC):
     name: str
     keep_alive: Any = None
     """A message for a service that WebSocket pings do not keep open."""
+    opening_seconds = 0.0
+    """How much audio `open` sends."""
 
     def __init__(self, url: str, key: str, key_cure: str, timeout: float) -> None:
         if not timeout > 0:
@@ -102,6 +105,9 @@ class Service(ABC):
             cure = "Check the model's name and the settings."
         passing = status is not None and (status in (408, 429) or status >= 500)
         return Trouble(f"{self.name} reported: {self._quote(said)}. {cure}", passing=passing)
+
+    def unreadable(self, error: Exception) -> Trouble:
+        return self.reported(f"a message that is not its API's, {error!r}")
 
     def stalled(self) -> Stall:
         cure = "Check the network, or raise timeout=."

@@ -1,69 +1,110 @@
-"""Streaming recognition over one connection a call, with what was lost sent again."""
+"""Continuous recognition over one connection a call."""
 
-import asyncio
 import copy
-from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from abc import abstractmethod
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator
 from contextlib import aclosing
 from typing import Any, Self
 
-import voiceagents
-from voiceagents import AudioFrame, Resampler, Transcript, alongside
+import numpy as np
+
+from voiceagents import (
+    LISTENING_RATE,
+    AudioFrame,
+    ContinuousSTT,
+    Resampler,
+    STTStream,
+    Transcript,
+    Word,
+    alongside,
+)
 from voiceagents_plugins._streaming.link import Link
 from voiceagents_plugins._streaming.pool import Pool
-from voiceagents_plugins._streaming.service import Service
+from voiceagents_plugins._streaming.service import MISREAD, Service
 from voiceagents_plugins._streaming.tape import Tape
 
-CHUNK = 0.08  # seconds of audio in a message, as Deepgram advises
+# In seconds.
+CHUNK = 0.08  # of audio in a message, as Deepgram advises
+ROUNDING = 0.02
 
 
-class Ear(ABC):
-    """A vendor's protocol on one connection, for one stretch of speech after another."""
-
-    rate = voiceagents.LISTENING_RATE
-    sent = 0.0  # seconds on this connection
+class Ear(STTStream):
+    """A vendor's protocol, on a connection that an earlier stream of the call may have used."""
 
     def __init__(self, service: Service, link: Link) -> None:
         self.service = service
         self.link = link
-        self.spent = False  # the connection can take no further stretch
-        self.begin()
+        self.pool: Pool | None = None  # to which the link goes back
+        self.owns_pool = False
+        self.began = link.audio_seconds
+        self.asked: float | None = None  # how much of the audio a transcript is awaited for
+        self.over = False
+        self._at_turn_end = False
 
-    def begin(self) -> None:
-        self.began = self.sent
-        self.ended: float | None = None  # where the stretch's audio stops
-        self.settled = self.began  # final transcripts cover the audio up to here
-        self.done = False
+    @property
+    def sent(self) -> float:
+        return self.link.audio_seconds - self.began
 
-    def hear(self, audio: bytes) -> None:
-        self.sent += len(audio) / 2 / self.rate
-        self.link.send(audio)
-
-    def hear_silence(self, seconds: float) -> None:
-        self.hear(bytes(2 * round(seconds * self.rate)))
-
-    def hear_pause(self, audio: AudioFrame) -> float | None:
-        return None
+    @property
+    @abstractmethod
+    def idle(self) -> bool:
+        """Whether no words are still to come, so that another stream could use the connection."""
 
     @abstractmethod
-    async def finish(self) -> None:
-        """Ask for the transcript now. It is cancelled once that has come."""
+    def read(self, message: Any) -> Iterator[Transcript]: ...
 
-    @abstractmethod
-    def read(self, message: Any) -> Transcript | None:
-        """With the stretch's last transcript, which is final, it sets `done`."""
+    def encode(self, audio: AudioFrame) -> bytes:
+        return audio.samples.tobytes()
+
+    def ask(self) -> None:
+        """Ask for a transcript now, if the vendor has a way."""
+
+    def word(self, text: str, start: float, end: float) -> Word:
+        return Word(text, start - self.began, end - self.began)
+
+    def push(self, audio: AudioFrame) -> None:
+        self.link.audio_seconds += audio.duration
+        self._at_turn_end = False
+        if data := self.encode(audio):  # to Deepgram, an empty message ends the stream
+            self.link.send(data)
+
+    def flush(self) -> None:
+        self.asked = self.sent
+        self.link.expect(self.service.timeout)
+        self.ask()
+
+    def end_turn(self) -> None:
+        self.asked, self._at_turn_end = None, True
+        self.link.expect(None)
+
+    async def transcripts(self) -> AsyncGenerator[Transcript, None]:
+        while not self.over:
+            message = await self.link.receive()
+            try:
+                transcripts = list(self.read(message))
+            except MISREAD as error:
+                raise self.service.unreadable(error) from None
+            for transcript in transcripts:
+                if self.asked is not None and (transcript.end or 0.0) >= self.asked - ROUNDING:
+                    self.asked = None
+                    self.link.expect(None)
+                yield transcript
+
+    async def aclose(self) -> None:
+        self.link.reusable = self._at_turn_end and self.idle
+        if pool := self.pool:
+            self.pool = None
+            pool.give_back(self.link)
+            if self.owns_pool:
+                await pool.aclose()
 
 
-class LiveSTT(voiceagents.STT):
-    rehear_seconds = 0.0
-
+class LiveSTT(ContinuousSTT):
     def __init__(self, service: Service, ear: type[Ear]) -> None:
         self._service = service
-        self._kind = ear
+        self._ear = ear
         self._checked = False
         self._pool: Pool | None = None  # only a call's copy has one
-        self._ear: Ear | None = None
-        self._order = asyncio.Lock()
 
     async def load(self) -> None:
         if not self._checked:
@@ -74,7 +115,7 @@ class LiveSTT(voiceagents.STT):
     def for_call(self) -> Self:
         """A connection is never shared, as the services keep earlier speech as context."""
         own = copy.copy(self)
-        own._ear, own._order, own._pool = None, asyncio.Lock(), Pool(self._service)
+        own._pool = Pool(self._service)
         own._pool.open()
         return own
 
@@ -83,21 +124,22 @@ class LiveSTT(voiceagents.STT):
             pool, self._pool = self._pool, None
             await pool.aclose()
 
-    def hear_pause(self, audio: AudioFrame) -> float | None:
-        ear = self._ear
-        return ear.hear_pause(audio) if ear and not self._order.locked() else None
+    def open_stream(self) -> STTStream:
+        pool = self._pool or Pool(self._service)
+        ear = self._ear(self._service, pool.take())
+        ear.pool, ear.owns_pool = pool, pool is not self._pool
+        return ear
 
     async def stream(self, audio: AsyncIterator[AudioFrame]) -> AsyncGenerator[Transcript, None]:
+        """After passing trouble, the audio that has no final transcript is sent again."""
         if not (pool := self._pool):
             async with aclosing(self.for_call()) as own, aclosing(own.stream(audio)) as parts:
                 async for part in parts:
                     yield part
             return
-        stretch = _Stretch(self._kind.rate, self._ear_on)
-        # In order, so that a connection's messages are always about one stretch.
+        stretch = _Stretch(self._service, self._ear)
         async with (
             alongside(lambda: stretch.record(audio)),
-            self._order,
             aclosing(pool.run(stretch.recognise)) as parts,
         ):
             async for part in parts:
@@ -105,22 +147,18 @@ class LiveSTT(voiceagents.STT):
         if stretch.error:
             raise stretch.error
 
-    def _ear_on(self, link: Link) -> Ear:
-        if not self._ear or self._ear.link is not link:
-            self._ear = self._kind(self._service, link)
-        return self._ear
-
 
 class _Stretch:
-    def __init__(self, rate: int, ear_on: Callable[[Link], Ear]) -> None:
+    def __init__(self, service: Service, ear: type[Ear]) -> None:
         self.error: Exception | None = None
-        self._rate = rate
-        self._ear_on = ear_on
+        self._service = service
+        self._ear = ear
         self._tape = Tape[bytes]()
         self._settled = 0.0  # seconds
 
     async def record(self, audio: AsyncIterator[AudioFrame]) -> None:
-        resampler, size, held = Resampler(self._rate), 2 * round(CHUNK * self._rate), bytearray()
+        resampler, held = Resampler(LISTENING_RATE), bytearray()
+        size = 2 * round(CHUNK * LISTENING_RATE)
         try:
             async for frame in audio:
                 held += resampler.push(frame).tobytes()
@@ -133,19 +171,13 @@ class _Stretch:
         self._tape.end()
 
     async def recognise(self, link: Link) -> AsyncGenerator[Transcript, None]:
-        ear, skipped = self._ear_on(link), self._settled
-        ear.begin()
-
-        async def feed() -> None:
-            async for chunk in self._tape.play(2 * round(skipped * self._rate)):
-                ear.hear(chunk)
-            ear.ended = ear.sent
-            link.expect(ear.service.timeout + (ear.ended - ear.settled) / 4)
-            await ear.finish()
-
-        async with alongside(feed):
-            while not ear.done:
-                if transcript := ear.read(await link.receive()):
-                    self._settled = skipped + ear.settled - ear.began
-                    link.reusable = ear.done and not ear.spent
-                    yield transcript
+        skipped = self._settled
+        audio = (
+            AudioFrame(np.frombuffer(chunk, np.int16), LISTENING_RATE)
+            async for chunk in self._tape.play(2 * round(skipped * LISTENING_RATE))
+        )
+        async with aclosing(self._ear(self._service, link).transcribe(audio)) as parts:
+            async for part in parts:
+                if part.final and part.end is not None:
+                    self._settled = skipped + part.end
+                yield part

@@ -13,9 +13,11 @@ from voiceagents_plugins._extras import require
 from voiceagents_plugins._streaming.service import TIMEOUT, Service, Socket, credentials
 from voiceagents_plugins._streaming.stt import LiveSTT
 from voiceagents_plugins.deepgram.flux import Flux
-from voiceagents_plugins.deepgram.nova import OPENING, Nova
+from voiceagents_plugins.deepgram.nova import Nova
 
 URL = "wss://api.deepgram.com"
+OPENING = 0.1  # seconds of silence: `KeepAlive` holds open only a stream that has had audio
+EAGER = 0.4  # the confidence that Flux reports at once, without waiting for its next update
 
 
 class STT(LiveSTT):
@@ -39,10 +41,14 @@ class STT(LiveSTT):
         query: dict[str, Any] = {"model": model, terms: keywords}
         if not flux:
             query |= {"language": language, "interim_results": True, "smart_format": True}
+            # Without it Nova drops "um" and "uh", which show that the caller has not finished.
+            query["filler_words"] = True if (language or "en").startswith("en") else None
         elif "-multi" in model:
             query["language_hint"] = language
         elif language and not language.startswith("en"):
             raise ConfigError(f"{model} knows only English. Use flux-general-multi or nova-3.")
+        if flux:
+            query["eager_eot_threshold"] = EAGER
         query |= {**(extra_query or {}), "encoding": "linear16", "sample_rate": LISTENING_RATE}
         service = _Listen(*credentials("Deepgram", URL, base_url, api_key), timeout)
         service.ask(flux, query)
@@ -59,6 +65,7 @@ class _Listen(Service):
             if value is not None
         }
         self._flux = flux
+        self.opening_seconds = 0.0 if flux else OPENING
         self._path = f"/v{2 if flux else 1}/listen?{urlencode(fields, doseq=True)}"
         self.keep_alive = None if flux else "keep_alive"  # Flux hangs up on it, and wants pings
 

@@ -1,15 +1,18 @@
-"""A transcription session, in which each stretch of speech is committed at its pause."""
+"""A transcription session, whose audio is committed at each pause."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any, Literal
 
-from voiceagents import Transcript
-from voiceagents_plugins._streaming.service import TIMEOUT
+from voiceagents import AudioFrame, Resampler, Transcript
+from voiceagents_plugins._streaming.link import Link
+from voiceagents_plugins._streaming.service import TIMEOUT, Service
 from voiceagents_plugins._streaming.stt import Ear, LiveSTT
 from voiceagents_plugins.openai.address import Address
 from voiceagents_plugins.openai_realtime.session import FORMAT, RATE, Realtime, failure
 
 SHORTEST = 0.11  # seconds: a commit of less than a tenth is refused
+UNINTELLIGIBLE = "audio_unintelligible"
 
 
 class STT(LiveSTT):
@@ -45,30 +48,66 @@ class STT(LiveSTT):
         super().__init__(Realtime(address, {"intent": "transcription"}, session, timeout), _Buffer)
 
 
+@dataclass
+class _Item:
+    """The audio of one commit."""
+
+    end: float
+    id: str | None = None
+    text: str = ""
+    language: str | None = None
+    done: bool = False
+
+
 class _Buffer(Ear):
-    rate = RATE
+    between_turns = False  # a commit holds all since the last, and long silence invites invention
 
-    def begin(self) -> None:
-        super().begin()
-        self._text = ""
+    def __init__(self, service: Service, link: Link) -> None:
+        super().__init__(service, link)
+        self._resampler = Resampler(RATE)
+        self._committed = 0.0
+        self._items: list[_Item] = []  # in order, which their results need not be
+        self._uncommitted_text = ""
 
-    async def finish(self) -> None:
-        if self.sent - self.began < SHORTEST:
-            self.hear_silence(SHORTEST)
+    @property
+    def idle(self) -> bool:
+        return not (self._items or self._uncommitted_text)
+
+    def encode(self, audio: AudioFrame) -> bytes:
+        return self._resampler.push(audio).tobytes()
+
+    def ask(self) -> None:
+        if self.sent - self._committed < SHORTEST:
+            self.link.send(bytes(2 * round(SHORTEST * RATE)))
         self.link.send({"type": "input_audio_buffer.commit"})
+        self._committed = self.sent
+        self._items.append(_Item(self.sent))
 
-    def read(self, message: Any) -> Transcript | None:
-        match message["type"].removeprefix("conversation.item.input_audio_transcription."):
-            case "failed" if message["error"].get("code") == "audio_unintelligible":
-                self.done = True  # a cough, or a breath between two pauses
-                return Transcript(self._text.strip())
-            case "error" | "failed":
+    def read(self, message: Any) -> Iterator[Transcript]:
+        kind = message["type"].removeprefix("conversation.item.input_audio_transcription.")
+        named = (each for each in self._items if each.id and each.id == message.get("item_id"))
+        match kind, next(named, None):
+            case "input_audio_buffer.committed", _:
+                if item := next((each for each in self._items if not each.id), None):
+                    item.id, item.text = message["item_id"], self._uncommitted_text
+                    self._uncommitted_text = ""
+                return
+            case "delta", None:
+                self._uncommitted_text += message.get("delta") or ""
+            case "delta", _Item() as item:
+                item.text += message.get("delta") or ""
+            case "completed", _Item() as item:
+                item.text, item.done = message["transcript"], True
+                item.language = next((one["code"] for one in message.get("languages") or ()), None)
+            case "failed", _Item() as item if message["error"].get("code") == UNINTELLIGIBLE:
+                item.done = True  # a cough, or a breath between two pauses
+            case "error" | "failed", _:
                 raise failure(self.service, message["error"])
-            case "delta":
-                self._text += message.get("delta") or ""
-                return Transcript(self._text.strip(), final=False)
-            case "completed":
-                self.done = True
-                language = next((each["code"] for each in message.get("languages") or ()), None)
-                return Transcript(message["transcript"].strip(), language=language)
-        return None
+            case _:
+                return
+        while self._items and self._items[0].done:
+            item = self._items.pop(0)
+            yield Transcript(item.text.strip(), language=item.language, end=item.end)
+        texts = (text.strip() for text in (*(i.text for i in self._items), self._uncommitted_text))
+        if interim := " ".join(filter(None, texts)):
+            yield Transcript(interim, final=False)

@@ -21,6 +21,7 @@ from voiceagents.chat import (
 from voiceagents.models.call_copies import CallCopies
 from voiceagents.models.fallback import Fallback
 from voiceagents.models.protocols import LLM, STT, TTS, LLMOutput, Transcript, Word
+from voiceagents.testing.conformance.continuous import stream_rules
 from voiceagents.testing.conformance.rules import TIMEOUT, abandon, cancel, expect, follow, loaded
 
 T = TypeVar("T")
@@ -61,8 +62,9 @@ async def check_stt(
         expect(not parts or parts[-1].final, "its last transcript was not final")
         return _plain(" ".join(part.text for part in parts if part.final))
 
-    def recognised(text: str) -> None:
-        expect(_plain(text).count(_plain(words)) == 1, f"it heard {text!r} for {words!r}")
+    def recognised(text: str, times: int = 1) -> None:
+        holds = _plain(text).count(_plain(words)) == times
+        expect(holds, f"it heard {text!r} for {' '.join([words] * times)!r}")
 
     async def hears_nothing(own: STT, count: int) -> None:
         text = await hear(own, np.zeros(count, np.int16))
@@ -116,6 +118,7 @@ async def check_stt(
                 a_stretch_may_begin_before_the_last_has_its_transcript,
                 calls_at_once_stay_apart,
                 an_abandoned_stretch_leaves_nothing_behind,
+                *await stream_rules(first.open_stream, samples, recognised),
                 the_end_of_one_call_does_not_harm_another,
             )
         finally:

@@ -1,0 +1,170 @@
+"""Recognition by one stream, which hears the caller without a break."""
+
+import logging
+from collections.abc import Callable
+
+import numpy as np
+
+from voiceagents.audio import LISTENING_RATE, AudioFrame, Samples
+from voiceagents.errors import describe
+from voiceagents.models.continuous import STTStream, covers
+from voiceagents.models.protocols import Transcript
+from voiceagents.streams import closing
+from voiceagents.turns.cues import words_of
+from voiceagents.turns.live_words import LiveWords
+from voiceagents.turns.transcription import FALSE_START, PRE_ROLL, Spawn
+
+# All in seconds.
+CHUNK = 0.08  # of audio that is sent at once, as a message costs far more than its bytes
+VAD_LAG = 0.15  # by which speech may have ended before the VAD said so
+LONGEST_KEPT = 120.0
+
+BYTES_A_SECOND = 2 * LISTENING_RATE
+
+logger = logging.getLogger("voiceagents")
+
+
+class LiveTranscription:
+    """Positions are seconds of audio from the start of the stream.
+
+    `on_news` is called for each transcript. If that has words for which the VAD heard no speech,
+    it is told how many seconds ago they ended. `on_end` is called if the stream ends by itself.
+    """
+
+    def __init__(
+        self,
+        stream: STTStream,
+        spawn: Spawn,
+        on_news: Callable[[float | None], None],
+        on_end: Callable[[], None],
+    ) -> None:
+        self._stream = stream
+        self._on_news = on_news
+        self._on_end = on_end
+        self._words = LiveWords()
+        self._unsent = bytearray()
+        self._unsettled = bytearray()  # sent, and in no final transcript yet
+        self._sent = 0.0
+        self._in_turn = False
+        self._speech_end: float | None = None  # None while the caller speaks, and between turns
+        self._cut = False  # the turn was ended by force, so further audio waits for the next
+        self._latest: Transcript | None = None
+        self._latest_final: Transcript | None = None
+        self.covered = False
+        self.verdict: float | None = None
+        self.close = spawn(self._run).cancel
+
+    @property
+    def text(self) -> str:
+        return self._words.text
+
+    @property
+    def _position(self) -> float:
+        return self._sent + len(self._unsent) / BYTES_A_SECOND
+
+    def hear(self, samples: Samples) -> None:
+        self._unsent += samples.tobytes()
+
+    def send(self, *, at_once: bool) -> None:
+        if not (self._in_turn or self._stream.between_turns):
+            _keep(self._unsent, PRE_ROLL)
+        elif not self._cut and (at_once or len(self._unsent) >= CHUNK * BYTES_A_SECOND):
+            audio, self._unsent = self._unsent, bytearray()
+            self._push(audio)
+
+    def pad(self, seconds: float) -> None:
+        """Silence in place of audio that is not coming, as some report only while they hear."""
+        self._push(bytearray(2 * round(seconds * LISTENING_RATE)))
+
+    def _push(self, audio: bytearray) -> None:
+        self._sent += len(audio) / BYTES_A_SECOND
+        self._unsettled += audio
+        _keep(self._unsettled, LONGEST_KEPT if self._in_turn else FALSE_START)
+        for frame in _frames(audio):
+            self._stream.push(frame)
+
+    def listen(self) -> None:
+        self._in_turn, self._speech_end, self.covered, self.verdict = True, None, False, None
+
+    def pause(self, ago: float) -> None:
+        self.send(at_once=True)
+        self._speech_end = self._sent - ago
+        # The recogniser may have noticed the pause before the VAD did.
+        for transcript in (self._latest_final, self._latest):
+            if transcript and transcript.end is not None:
+                self._weigh(transcript)
+
+    def flush(self) -> None:
+        self.send(at_once=True)
+        if not self.covered:
+            self._stream.flush()
+
+    def cut(self) -> None:
+        self.send(at_once=True)
+        self._cut = True
+
+    def end_turn(self) -> None:
+        self._words.end_turn()
+        if self._speech_end is not None:
+            _keep(self._unsettled, self._sent - self._speech_end)
+        self._in_turn = self._cut = self.covered = False
+        self._speech_end = self.verdict = None
+        self._stream.end_turn()
+
+    def remains(self) -> tuple[str, list[AudioFrame]]:
+        """The turn's final words, and the audio after them."""
+        return self._words.final, _frames(self._unsettled + self._unsent)
+
+    def take_over(self, words: str, audio: list[AudioFrame]) -> None:
+        self._words = LiveWords(words)
+        for frame in audio:
+            self.hear(frame.samples)
+
+    async def _run(self) -> None:
+        try:
+            async with closing(self._stream.transcripts()) as transcripts:
+                async for transcript in transcripts:
+                    self._take(transcript)
+        except Exception as error:
+            logger.info("The recogniser's stream failed: %s", describe(error))
+        finally:
+            await self._stream.aclose()
+        self._on_end()
+
+    def _take(self, transcript: Transcript) -> None:
+        before, was_covered = self.text, self.covered
+        last_word = self._words.add(transcript)
+        self._latest = transcript
+        if transcript.final:
+            self._latest_final = transcript
+            _keep(self._unsettled, 0.0 if transcript.end is None else self._sent - transcript.end)
+        missed = False
+        if len(words_of(self.text)) > len(words_of(before)):
+            if not self._in_turn:
+                missed = True
+            elif self._speech_end is not None and not self._cut:
+                untimed = was_covered and not transcript.final
+                missed = last_word.start > self._speech_end if last_word else untimed
+        if missed:
+            # An interim transcript leaves out the word that is being spoken.
+            end = last_word.end if last_word and transcript.final else transcript.end
+            self._on_news(0.0 if end is None else max(0.0, self._position - end))
+        self._weigh(transcript)
+        self._on_news(None)
+
+    def _weigh(self, transcript: Transcript) -> None:
+        if self._speech_end is not None:
+            self.covered |= covers(transcript, self._speech_end, VAD_LAG)
+            if self.covered and transcript.end_of_turn is not None:
+                self.verdict = transcript.end_of_turn
+
+
+def _keep(audio: bytearray, seconds: float) -> None:
+    del audio[: max(0, len(audio) - 2 * round(seconds * LISTENING_RATE))]
+
+
+def _frames(audio: bytearray) -> list[AudioFrame]:
+    samples, size = np.frombuffer(audio, np.int16), round(2 * CHUNK * LISTENING_RATE)
+    return [
+        AudioFrame(samples[at : at + size], LISTENING_RATE) for at in range(0, len(samples), size)
+    ]
