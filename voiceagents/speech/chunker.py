@@ -1,9 +1,11 @@
 """Cuts streaming text into pieces for TTS: clauses at first, for speed, then sentences.
 
 The cuts depend on the text alone, never on how it arrived, and the pieces add up to the text.
+A doubtful cut at a space waits for the character after it, which comes in the same token.
 """
 
 import re
+import unicodedata
 
 from voiceagents.turns.cues import has_words
 
@@ -16,14 +18,20 @@ WIDE_STOPS = "。！？।॥؟۔።"  # these need no space after them
 WIDE_COMMAS = "，、；：،"
 CLOSERS = "\"')]*_”’»"
 _ABBREVIATION = re.compile(
-    r"(?:(?:^|[\s(])(?:mr|mrs|ms|dr|prof|st|mt|sr|jr|vs|approx|ave|dept|[a-hj-z])"
-    r"|\b[^\W\d]\.[^\W\d]|^\s*\d{1,2})\.$",
+    r"(?:(?:^|[\s(])(?:mr|mrs|ms|dr|prof|st|mt|sr|jr|vs|approx|ave|dept|apt|ste|ext|[a-hj-z])"
+    r"|\b[^\W\d]\.[^\W\d]|^\s*\d{1,2}|(?<!\bi )\b(?:am|vom|zum|im|de[mnr]|ab|bis|seit) \d\d?)\.$",
     re.IGNORECASE,
+)
+_SHORT_FORM = re.compile(r"(?:\b[^\W\d]{1,3}|\b(?:Sept|Tues|Thurs?|Blvd|Bldg|tbsp)|\d)\.$")
+# Inside a tag, a link, an entity or a stage direction, or between a short day and its date.
+_UNFINISHED = re.compile(
+    r"</?[a-z][\w:-]*(?: +[\w:-]*(?:=[^<>]{0,150})?)?$|\[[^][]{0,60}$|\]\(\S*$|&#?\w+;$"
+    r"|(?<![\w*])[*(][^\W\d][^*()\n]{0,40}$|\b(?:Mon|Tues?|Wed|Thu|Thurs?|Fri|Sat|Sun),$"
 )
 # A voice drops at the end of a piece, which sounds wrong on a word that leans on the next.
 _LEANING = re.compile(
     r"\b(?:a|an|the|of|to|in|on|at|by|for|from|with|about|and|or|but|if|as|than|is|are|was|were"
-    r"|be|i|we|my|your|our|their|his|its|very|not|can|will|would|could|have|has|code|pin)$|[\d.:]$"
+    r"|be|i|we|my|your|our|their|his|its|very|not|can|will|would|could|have|has|code|pin)$"
     r"|\b(?:a|an|the|my|your|our|their) \w+$",  # often an adjective
     re.IGNORECASE,
 )
@@ -47,17 +55,20 @@ class Chunker:
     def push(self, text: str) -> list[str]:
         pieces = []
         for character in text:
-            if character.isspace() and self._ends_before(character):
-                pieces += self.flush()
+            if self._ends_before(character):
+                pieces.append(self._take(len(self._piece.rstrip())))
             self._piece += character
             if self._ends_here():
-                pieces += self.flush()
+                pieces.append(self._take(len(self._piece)))
         return pieces
 
     def flush(self) -> list[str]:
-        piece, self._piece = self._piece, ""
+        return [self._take(len(self._piece))] if self._piece else []
+
+    def _take(self, count: int) -> str:
+        piece, self._piece = self._piece[:count], self._piece[count:]
         self._words_out += len(piece.split())
-        return [piece] if piece else []
+        return piece
 
     @property
     def _hurried(self) -> bool:
@@ -68,23 +79,49 @@ class Chunker:
         last, before = self._piece[-1], self._piece[-2:-1]
         if last in WIDE_STOPS or len(self._piece) >= LONGEST:
             return True
-        if last in WIDE_COMMAS:
+        if last in WIDE_COMMAS and not before.isdigit():
             return not self._words_out or len(self._piece) >= LONGEST // 4
         if self._words_out or last not in ",;!?" or not before.isalpha():
             return False
-        return "/" not in self._piece.split()[-1]  # the ? of a web address
+        address = "/" in self._piece.split()[-1]  # the ? of a web address
+        return not address and not _UNFINISHED.search(self._piece)
 
-    def _ends_before(self, space: str) -> bool:
-        piece = self._piece.rstrip(CLOSERS)
+    def _ends_before(self, following: str) -> bool:
+        if not (following.isspace() or self._piece[-1:].isspace()):
+            return False
+        whole = self._piece.rstrip()
+        piece = whole.rstrip(CLOSERS)
         if not has_words(piece):
             return False
-        if space == "\n" or len(piece) >= LONGEST - 40:
+        if following == "\n" or len(piece) >= LONGEST - 20:
             return True
+        if following.isspace() and (piece[-1] not in ".!?…" or _SHORT_FORM.search(whole)):
+            return False
+        return self._is_boundary(piece, whole, following) and not _UNFINISHED.search(whole)
+
+    def _is_boundary(self, piece: str, whole: str, following: str) -> bool:
+        figure = following.isdigit() or unicodedata.category(following) == "Sc"
         if piece[-1] in ".!?…":
-            return ends_sentence(piece)
+            goes_on = figure or following.islower() or following in "-–#"  # "Jan. 5", "2 lbs. each"
+            return ends_sentence(piece) and not (goes_on and _SHORT_FORM.search(whole))
+        words = whole.split()
+        if piece[-1] in "—–" and (figure or following.isupper()):  # it may join a range
+            return False
         if piece[-1] in ",;—–":
             return self._hurried or len(piece) >= LONGEST // 2
-        if not self._hurried or piece[-1].isspace():
+        if not _between_plain_words(words[-2:], following):
             return False
-        spare = len(piece.split()) - max(FIRST_WORDS, GROWTH * self._words_out)
-        return spare >= FIRST_WORDS or (spare >= 0 and not _LEANING.search(piece))
+        if len(piece) >= LONGEST - 60:
+            return True
+        spare = len(words) - max(FIRST_WORDS, GROWTH * self._words_out)
+        if not self._hurried or spare < 0:
+            return False
+        return spare >= FIRST_WORDS or not _LEANING.search(" ".join(words[-2:]))
+
+
+def _between_plain_words(last: list[str], following: str) -> bool:
+    """Not inside an amount, a date, a name or an address, whose parts explain each other."""
+    if not following.isalpha() or unicodedata.category(last[-1][-1])[0] not in "LM":
+        return False
+    name = last[-1][0].isupper() and following.isupper()
+    return not name and not any(map(str.isdigit, "".join(last)))

@@ -9,7 +9,8 @@ from weakref import WeakValueDictionary
 from voiceagents.audio import AudioFrame
 from voiceagents.errors import ModelError
 from voiceagents.models.protocols import TTS, Word
-from voiceagents.speech.spoken import spoken
+from voiceagents.speech.spoken import CONTEXT, rewriter, spoken
+from voiceagents.speech.spoken.markup import TAG
 from voiceagents.speech.timing import length, spread
 from voiceagents.streams import Channel, alongside, closing
 
@@ -25,6 +26,7 @@ class PhraseCache:
         self._size = 0
         # An entry holds its voice, so that the voice's id cannot pass to another object.
         self._entries: OrderedDict[tuple[int, str], tuple[TTS, AudioFrame]] = OrderedDict()
+        self._languages: set[str] = set()  # those whose data has been read
         self._slots = WeakValueDictionary[int, asyncio.Semaphore]()
 
     def has(self, tts: TTS, text: str) -> bool:
@@ -40,7 +42,10 @@ class PhraseCache:
 
     async def prepare(self, tts: TTS, text: str) -> None:
         key = id(tts), text.strip()
-        if key in self._entries or not length(said := spoken(text, tts.language)):
+        if tts.language and tts.language not in self._languages:
+            await asyncio.to_thread(rewriter, tts.language)
+            self._languages.add(tts.language)
+        if key in self._entries or not _sounds(said := _for_voice(tts, text)):
             return
         # A vendor's plan may allow two or three requests at once, and live calls need them.
         async with self._slots.setdefault(id(tts), asyncio.Semaphore(tts.concurrency)):
@@ -58,14 +63,14 @@ async def speak(
     tts: TTS, text: AsyncIterator[str], cache: PhraseCache
 ) -> AsyncIterator[AudioFrame | Word]:
     """A text with nothing to say makes no request."""
-    offset = 0.0
+    offset, before = 0.0, ""
     async for piece in text:
         if ready := cache.get(tts, piece):
             yield ready
             for word in spread(piece, offset, offset := offset + ready.duration):
                 yield word
-        elif length(said := spoken(piece, tts.language)):
-            rest = _with_spoken_forms(tts, (piece, said), text)
+        elif length(said := _for_voice(tts, piece, before)):
+            rest = _with_spoken_forms(tts, (piece, said), text, before + piece)
             if type(tts).stream is TTS.stream:
                 source = _in_batches(tts, rest)
             else:
@@ -76,14 +81,26 @@ async def speak(
                         item = Word(item.text, item.start + offset, item.end + offset)
                     yield item
             return
+        before = (before + piece)[-CONTEXT:]
+
+
+def _for_voice(tts: TTS, text: str, before: str = "") -> str:
+    tags, directions = tts.reads_tags, tts.reads_directions
+    return spoken(text, tts.language, before=before, tags=tags, directions=directions)
+
+
+def _sounds(said: str) -> bool:
+    """Tags alone are not worth a request, which might well give no audio."""
+    return length(TAG.sub("", said)) > 0
 
 
 async def _with_spoken_forms(
-    tts: TTS, first: tuple[str, str], rest: AsyncIterator[str]
+    tts: TTS, first: tuple[str, str], rest: AsyncIterator[str], before: str
 ) -> AsyncIterator[tuple[str, str]]:
     yield first
     async for piece in rest:
-        yield piece, spoken(piece, tts.language)
+        yield piece, _for_voice(tts, piece, before)
+        before = (before + piece)[-CONTEXT:]
 
 
 async def _in_batches(
@@ -95,7 +112,7 @@ async def _in_batches(
 
     async def start_requests() -> AsyncIterator[tuple[str, Channel[AudioFrame | Word]]]:
         async for piece, said in text:
-            if length(said):
+            if _sounds(said):
                 await slots.acquire()
                 audio = Channel[AudioFrame | Word]()
                 start(partial(audio.pour, tts.synthesize_timed(said)))

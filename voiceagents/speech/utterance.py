@@ -10,9 +10,9 @@ from voiceagents.audio import AudioFrame, Resampler, Samples
 from voiceagents.errors import ModelError
 from voiceagents.models.protocols import Word
 from voiceagents.speech.chunker import CLOSERS
-from voiceagents.speech.spoken import spoken
+from voiceagents.speech.spoken import says_anything
 from voiceagents.speech.synthesis import NO_AUDIO
-from voiceagents.speech.timing import Script, length
+from voiceagents.speech.timing import Script
 from voiceagents.streams import Channel, closing
 
 # In seconds.
@@ -93,7 +93,7 @@ class Utterance:
             if self.sample_rate:
                 await self._collect(voice(self._paced()), Resampler(self.sample_rate))
                 silent = self.ready_at is None and not self.ending  # a cut drops its samples
-                if silent and length(spoken(self.script.text, None)):
+                if silent and says_anything(self.script.text):
                     raise ModelError(NO_AUDIO)
             else:
                 async for _ in self._pieces:

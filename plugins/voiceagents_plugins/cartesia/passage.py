@@ -16,7 +16,7 @@ from voiceagents_plugins._text import has_words
 
 RATE = 24_000
 
-_TAG = re.compile(r"<[^<>]*>")
+_TAG = re.compile(r"<[^<>]*>|\[laughter\]")
 
 
 class Passage:

@@ -21,6 +21,8 @@ VOICE = "e07c00bc-4134-4eae-9ea4-1a55fb45746b"  # the one in the SDK's first exa
 LONGEST_GAP = 0.6  # seconds between a passage's pieces: a context expires 1 s after its audio
 
 _TAG = re.compile(r"<(?=[/a-zA-Z])")
+_DIRECTION = re.compile(r"\[[^\W\d][^][]{1,59}\]")
+_LAUGH = re.compile(r"laugh|chuckl|giggl", re.IGNORECASE)
 _VOICE_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
@@ -29,6 +31,8 @@ class TTS(voiceagents.TTS):
 
     With `ssml`, Cartesia obeys tags in the text.
     """
+
+    reads_directions = True
 
     def __init__(
         self,
@@ -49,7 +53,7 @@ class TTS(voiceagents.TTS):
             raise ConfigError(f"speed is {speed}. Cartesia takes 0.6 to 1.5.")
         self.model, voice = ("sonic-3.5", model) if _VOICE_ID.fullmatch(model) else (model, voice)
         self.language = language
-        self._ssml = ssml
+        self.reads_tags = ssml
         self._service = _Speech(*credentials("Cartesia", URL, base_url, api_key), timeout)
         self._pool = Pool(self._service, spare=1)
         manner = {name: value for name, value in (("speed", speed), ("emotion", emotion)) if value}
@@ -88,15 +92,21 @@ class TTS(voiceagents.TTS):
         timer: asyncio.TimerHandle | None = None
         try:
             async for piece in text:
+                piece = with_known_directions(piece)
                 if timer:
                     timer.cancel()
                 if not tape or tape.ended:
                     yield (tape := Tape[str]())
-                tape.add(piece if self._ssml else _TAG.sub(" ", piece))
+                tape.add(piece if self.reads_tags else _TAG.sub(" ", piece))
                 timer = asyncio.get_running_loop().call_later(LONGEST_GAP, tape.end)
         finally:
             if tape:
                 tape.end()
+
+
+def with_known_directions(text: str) -> str:
+    """Cartesia documents one direction, and might read another out."""
+    return _DIRECTION.sub(lambda match: "[laughter]" if _LAUGH.search(match[0]) else "", text)
 
 
 class _Speech(Service):

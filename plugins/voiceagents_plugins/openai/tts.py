@@ -19,7 +19,8 @@ _PLAYABLE = re.compile(r"^$|wav|pcm|l16|raw|octet-stream")
 class TTS(voiceagents.TTS):
     """`sample_rate` is used only for bare PCM from a server that does not state its rate.
 
-    With `language`, prices, times and codes are spelt out before they are sent.
+    With `language`, prices, times and codes are spelt out before they are sent. `reads_tags` and
+    `reads_directions` are for a server that acts on the likes of `<laugh>` and `[laughs]`.
     """
 
     concurrency = 2
@@ -32,6 +33,8 @@ class TTS(voiceagents.TTS):
         api_key: str | None = None,
         voice: str = "alloy",
         language: str | None = None,
+        reads_tags: bool = False,
+        reads_directions: bool = False,
         speed: float | None = None,
         instructions: str | None = None,
         response_format: Literal["wav", "pcm"] = "wav",
@@ -45,6 +48,8 @@ class TTS(voiceagents.TTS):
         address = Address.resolve(base_url, api_key)
         self.model = model or _COMPATIBLE_ALIAS
         self.language = language
+        self.reads_tags = reads_tags
+        self.reads_directions = reads_directions
         self._needs_model = not model and address.is_openai
         self._server = Server(self.model, address, timeout, cold_timeout)
         self._sample_rate = sample_rate
