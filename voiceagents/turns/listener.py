@@ -27,10 +27,10 @@ from voiceagents.turns.waiting import Wait
 RECENT = 8.0  # given to the turn detector
 STALLED = 0.6  # with no frames in mid-speech counts as a pause
 STIR = 0.09  # for which no speech starts after a sound that may be the caller going on
-VAD_LAG = 0.1  # the most by which the level may date a pause earlier than the VAD does
+BACKDATING = 0.1  # the most by which the level may date a pause earlier than the VAD does
 LONGEST_DOUBT = 0.8  # for which the agent is held by a sound that the VAD does not call speech
 
-MOST_DOUBTS = 2  # between two turns, or a noisy room would make the agent stutter
+MOST_DOUBTS = 2  # in vain between two turns, or a noisy room would make the agent stutter
 MOST_STIRS = 3  # in one silence, or a restless background would keep an answer waiting
 HYSTERESIS = 0.7  # of the speech threshold: a score must fall below this to count as silence
 
@@ -124,7 +124,7 @@ class Listener:
             self._stirs = 0
             silent = faint or (not speech and (self._against or level.hushed_for))
             self._against = self._against + window.duration if silent else 0.0
-            silence = max(self._against, min(level.hushed_for, self._against + VAD_LAG))
+            silence = max(self._against, min(level.hushed_for, self._against + BACKDATING))
             if silent and silence >= options.pause:
                 behind = silence + len(self._unscored) / LISTENING_RATE
                 self.handle(s.Pause(since=self._last_frame_at - behind))
@@ -146,7 +146,6 @@ class Listener:
     def _hold_in_doubt(self) -> None:
         """The VAD can take half a second to be sure. No turn begins, so STT is not misled."""
         if self._doubts < MOST_DOUBTS and self._floor.onset().mid_reply:
-            self._doubts += 1
             self._doubt = self._loop.call_later(LONGEST_DOUBT, self._end_doubt)
             self._floor.obey(s.Hold())
 
@@ -155,6 +154,7 @@ class Listener:
             doubt.cancel()
             self._doubt = None
             if release:
+                self._doubts += 1
                 self._floor.obey(s.Dismiss())
 
     def _recognised(self, missed_ago: float | None) -> None:
