@@ -66,12 +66,12 @@ async def test_the_delay_is_the_longer_of_the_wait_and_the_work_not_their_sum(sp
 
 @on_virtual_time
 async def test_a_pause_in_mid_turn_discards_the_draft_and_keeps_the_words():
-    llm = ScriptedLLM({"refund": "Of course.", "um,": "Pardon?"})
+    llm = ScriptedLLM({"refund": "Of course.", "help,": "Pardon?"})
     async with Simulation(Agent(), llm=llm) as call:
-        await call.say("I'd like, um,")
+        await call.say("I need some help,")
         await call.pause(1.2)
         await call.ask("a refund")
-    assert call.transcript == [("user", "I'd like, um, a refund"), ("assistant", "Of course.")]
+    assert call.transcript == [("user", "I need some help, a refund"), ("assistant", "Of course.")]
     assert len(call.sounds) == 1
     usage = call.of(ClosedEvent)[0].usage
     assert (usage.llm_requests, usage.discarded_drafts) == (2, 1)

@@ -35,8 +35,10 @@ async def speak(call, parts, gap):
         (["my number is five five five", "zero one zero", "zero one nine nine"], 0.9),
         (["it is 555.", "010.", "0199."], 0.9),
         (["4111", "1111", "1111", "1111"], 0.9),
-        (["I'd like, um", "a refund"], 1.2),
-        (["I want a coffee with.", "milk"], 1.2),
+        (["I'd like, um", "a refund"], 3),
+        (["I want a coffee with.", "milk"], 3),
+        (["let me think", "Tuesday"], 3),
+        (["my email is ana dot", "ruiz at", "mail", "dot org"], 3),
         (list("MCALLESTER"), 0.6),
     ],
 )

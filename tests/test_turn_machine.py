@@ -1,9 +1,10 @@
+from dataclasses import replace
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from voiceagents import ConfigError, KeepTurn, TurnOptions
-from voiceagents.turns.cues import adjust
 from voiceagents.turns.machine import TurnMachine
 from voiceagents.turns.signals import (
     Commit,
@@ -13,6 +14,7 @@ from voiceagents.turns.signals import (
     Heard,
     Hold,
     Interrupt,
+    Judged,
     Listen,
     Pause,
     Predict,
@@ -23,7 +25,7 @@ from voiceagents.turns.signals import (
     Transcribe,
 )
 
-OPTIONS = TurnOptions(min_delay=0.5, max_delay=1.5, timer_delay=1, predict_after=0.25, max_drafts=2)
+OPTIONS = TurnOptions(min_delay=0.5, max_delay=1.5, predict_after=0.25, max_drafts=2)
 
 BEGIN = (0, Speech(), [Hold(), Listen()])
 OVER = (0, Speech(mid_reply=True), [Hold(), Listen()])
@@ -42,27 +44,21 @@ TABLE = {
         (1.49, Tick(), []),
         (1.5, Tick(), HELLO),
     ],
-    "the deadline slides with the probability": [
-        BEGIN,
-        PAUSE,
-        ASKED,
-        HEARD,
-        (1.35, Predicted(1, 0.875), []),
-        (1.73, Tick(), []),
-        (1.74, Tick(), HELLO),
-    ],
-    "a detector that doubts is asked again, and its verdicts are averaged": [
+    "a detector that doubts is asked only once": [
         BEGIN,
         PAUSE,
         ASKED,
         HEARD,
         (1.35, Predicted(1, 0.0), []),
-        (1.6, Tick(), [Predict(1)]),
-        (1.65, Predicted(1, 0.5), []),
-        (1.9, Tick(), [Predict(1)]),
-        (1.95, Predicted(1, 1.0), []),
-        (2.24, Tick(), []),
-        (2.25, Tick(), HELLO),
+        (2.49, Tick(), []),
+        (2.5, Tick(), HELLO),
+    ],
+    "the detector is not asked about words that settle the wait": [
+        BEGIN,
+        PAUSE,
+        (1.2, Heard(1, "I'd like, um"), [Interrupt()]),
+        (1.25, Tick(), []),
+        (2.5, Tick(), [StartDraft("I'd like, um"), Commit("I'd like, um", 1, 1.2)]),
     ],
     "a turn that sounds unfinished is drafted only as its deadline nears": [
         BEGIN,
@@ -70,7 +66,7 @@ TABLE = {
         ASKED,
         (1.28, Predicted(1, 0.0), []),
         (1.3, Heard(1, "hello"), [Interrupt()]),
-        (1.89, Tick(), [Predict(1)]),
+        (1.89, Tick(), []),
         (1.91, Tick(), [StartDraft("hello")]),
         (2.5, Tick(), HELLO),
     ],
@@ -82,22 +78,13 @@ TABLE = {
         (1.3, Heard(1, "No."), [Interrupt(), StartDraft("No.")]),
         (1.5, Tick(), [Commit("No.", 1, 1.3)]),
     ],
-    "a detector that never answers costs the most delay": [
+    "with no verdict the words decide": [
         BEGIN,
         PAUSE,
         ASKED,
         HEARD,
-        (2.49, Tick(), []),
-        (2.5, Tick(), HELLO),
-    ],
-    "with no detector the timer decides": [
-        BEGIN,
-        PAUSE,
-        ASKED,
-        HEARD,
-        (1.35, Predicted(1, None), []),
-        (1.99, Tick(), []),
-        (2, Tick(), HELLO),
+        (1.5, Tick(), []),
+        (2.2, Tick(), HELLO),
     ],
     "a late transcript commits as it comes": [
         BEGIN,
@@ -117,15 +104,12 @@ TABLE = {
         (2.2, Heard(1, "hello"), []),
         (9, Tick(), [Predict(2)]),
     ],
-    "after one wasted draft, a quick transcript waits for the detector": [
+    "words that seldom end a turn are drafted only once they sound finished": [
         BEGIN,
         PAUSE,
-        (1.12, Heard(1, "Hello."), [Interrupt(), StartDraft("Hello.")]),
-        (1.2, Speech(), [DropDraft(), Listen()]),
-        (2.1, Pause(2), [Transcribe(2)]),
-        (2.12, Heard(2, "Hello there."), [Interrupt()]),
-        (2.25, Tick(), [Predict(2)]),
-        (2.27, Predicted(2, 1.0), [StartDraft("Hello there.")]),
+        (1.12, Heard(1, "I think"), [Interrupt()]),
+        ASKED,
+        (1.27, Predicted(1, 1.0), [StartDraft("I think")]),
     ],
     "a noise is dismissed": [
         BEGIN,
@@ -150,9 +134,28 @@ TABLE = {
         OVER,
         PAUSE,
         (1.2, Heard(1, "Yeah but"), [Interrupt()]),
-        ASKED,
-        (1.3, Tick(), [StartDraft("Yeah but")]),
     ],
+    **{
+        f"{no} means no, and interrupts": [
+            OVER,
+            PAUSE,
+            (1.2, Heard(1, no), [Interrupt(), StartDraft(no)]),
+        ]
+        for no in ("Uh-uh.", "mm-mm", "Oh, nuh-uh")
+    },
+    **{
+        f"words {gap} s after a backchannel are {words!r}": [
+            OVER,
+            PAUSE,
+            ASKED,
+            (1.3, Heard(1, "Mhmm."), []),
+            (1.5, Tick(), [Dismiss()]),
+            (1 + gap, Speech(mid_reply=True), [Hold(), Listen()]),
+            (5, EndNow(), [Transcribe(2)]),
+            (5, Heard(2, "It hurts."), [Interrupt(), StartDraft(words), Commit(words, 5, 5)]),
+        ]
+        for gap, words in ((1, "Mhmm. It hurts."), (2.5, "It hurts."))
+    },
     "words survive a later empty transcript": [
         BEGIN,
         PAUSE,
@@ -201,12 +204,28 @@ def test_the_machine_follows_its_table(case):
         assert machine.handle(signal, now) == commands, (now, signal)
 
 
+def test_a_detector_can_be_asked_again_while_it_doubts():
+    machine = TurnMachine(replace(OPTIONS, predict_again=0.25))
+    for now, signal, commands in [
+        *(BEGIN, PAUSE, ASKED, HEARD),
+        (1.35, Predicted(1, 0.0), []),
+        (1.6, Tick(), [Predict(1)]),
+        (1.65, Predicted(1, 0.0), []),
+        (1.9, Tick(), [Predict(1)]),
+        (1.95, Predicted(1, 1.0), []),
+    ]:
+        assert machine.handle(signal, now) == commands, (now, signal)
+    assert machine.wake_at < 2.5
+    assert machine.handle(Tick(), machine.wake_at) == HELLO
+
+
 REVISIONS = st.integers(-1, 0)  # counted back from the latest
 SIGNALS = st.one_of(
     st.builds(Speech, st.booleans(), asked=st.booleans()),
     st.just(Pause(0)),
-    st.builds(Heard, REVISIONS, st.sampled_from(["", "okay", "book it", "no"])),
+    st.builds(Heard, REVISIONS, st.sampled_from(["", "okay", "book it", "no", "um", "and the"])),
     st.builds(Predicted, REVISIONS, st.none() | st.floats(0, 1)),
+    st.builds(Judged, st.floats(0, 1)),
     st.just(Tick()),
     st.builds(KeepTurn, st.booleans()),
     st.just(EndNow()),
@@ -273,44 +292,14 @@ def test_any_order_of_signals_keeps_the_rules_and_every_turn_can_end(steps):
 
 @pytest.mark.parametrize(
     "options",
-    [{"min_delay": -1}, {"min_delay": 9, "max_delay": 2}, {"speech_threshold": 1}, {"pause": "1"}],
+    [
+        {"min_delay": -1},
+        {"min_delay": 9, "max_delay": 2},
+        {"speech_threshold": 1},
+        {"pause": "1"},
+        {"timer_delay": -1},
+    ],
 )
 def test_options_that_cannot_work_are_refused_by_name(options):
     with pytest.raises(ConfigError, match=next(iter(options))):
         TurnOptions(**options)
-
-
-@pytest.mark.parametrize(
-    ("text", "wait"),
-    [
-        ("It is 555", 1.05),
-        ("555 010", 1.05),
-        ("4111 1111", 1.05),
-        ("oh seven seven oh oh", 1.05),
-        ("020 7946", 1.05),
-        ("555-0199", 0.4),
-        ("The zip code is 60614.", 0.4),
-        ("The third of June, nineteen eighty two.", 0.4),
-        ("I was wondering...", 1.5),
-        ("I would like the", 1.5),
-    ],
-)
-def test_the_last_words_can_make_a_sure_end_wait(text, wait):
-    assert adjust(0.4, text, TurnOptions(), None) == wait
-
-
-def test_a_users_hesitations_count_whatever_their_case():
-    options = TurnOptions(hesitations=["Ähm", "daß"])
-    assert [adjust(0.4, text, options, None) for text in ("Also, ähm", "Schön, daß")] == [1.5] * 2
-
-
-def test_presets_are_ordered_by_patience_and_take_changes():
-    waits = [TurnOptions.preset(name).delay(0.5) for name in ("eager", "balanced", "patient")]
-    assert waits == sorted(set(waits))
-    assert TurnOptions.preset("balanced", pause=0.1) == TurnOptions(pause=0.1)
-    with pytest.raises(ConfigError, match="eager"):
-        TurnOptions.preset("fast")
-
-
-def test_a_long_least_delay_takes_the_default_most_delay_with_it():
-    assert TurnOptions(min_delay=1.4).delay(0.0) == 1.4

@@ -6,8 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import pairwise
 
-from voiceagents.turns.options import TurnOptions
-
+TAIL = 200  # characters that are read of a turn's end, however long it is
 # Counts of digits after which the turn detector decides, unless the agent expects others.
 WHOLE_NUMBERS = (10, 11, 16)  # phone and card numbers
 LOCAL_NUMBERS = (5, 7)  # postal codes and local numbers; after a leading zero, an area code
@@ -23,6 +22,7 @@ _MONTHS = {
     *("september", "october", "november", "december"),
 }
 _TIME_OR_PRICE = re.compile(r"(?:\d[:.]\d\d|[$€£][\d,.]+)\W*$")
+_REFUSAL = re.compile(r"(?<![\w-])(?:n?uh-uh|h?mm-mm)(?![\w-])", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,26 +59,20 @@ def count_digits(words: list[str]) -> int:
     return sum(sum(map(str.isdigit, word)) or _WIDTH.get(word, 0) for word in words) - joined
 
 
-def adjust(
-    delay: float, text: str, options: TurnOptions, expect: Expect | None, *, asked: bool = False
-) -> float:
-    """The wait that the turn detector gave, corrected by the words."""
+def refusals_as_no(text: str) -> str:
+    """These sounds mean no, though their halves are backchannels and hesitations."""
+    return _REFUSAL.sub("no", text)
+
+
+def ends_with(text: str, phrases: Iterable[str]) -> bool:
+    words = words_of(text[-TAIL:])
+    return any(phrase and words[-len(phrase) :] == phrase for phrase in map(words_of, phrases))
+
+
+def dictating(text: str) -> bool:
+    """Whether it ends in a spelled letter, or in digits that are not yet a whole number."""
+    text = text[-TAIL:]
     words = words_of(text)
-    if expect:
-        complete = expect.digits is not None and count_digits(words) >= expect.digits
-        return options.min_delay if complete else max(delay, expect.patience)
-    if not words or text.rstrip().endswith("?"):
-        return delay
-    hesitates = words[-1] in map(str.casefold, options.hesitations)
-    if hesitates or text.rstrip().endswith(("...", "…")):
-        return max(delay, options.max_delay, options.hesitation_delay)
-    # One word gives the detector little to go on, and it often doubts.
-    if asked and not text.rstrip().endswith(",") and made_of(text, options.answers):
-        return options.min_delay
-    return max(delay, options.dictation_delay) if _dictating(text, words) else delay
-
-
-def _dictating(text: str, words: list[str]) -> bool:
     if re.search(r"(?:^|[\s-])[A-HJ-Za-z]\W*$", text):  # a letter on its own
         return True
     start = len(words)

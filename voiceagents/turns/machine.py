@@ -1,18 +1,20 @@
 """Turn-taking as a pure state machine. No await, clock or I/O may live here."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from statistics import fmean
 
 from voiceagents.events import UserState
 from voiceagents.transports.base import KeepTurn
+from voiceagents.turns import deadline
 from voiceagents.turns import signals as s
-from voiceagents.turns.cues import Expect, adjust, has_words, made_of
+from voiceagents.turns.cues import Expect, has_words, made_of, refusals_as_no, words_of
 from voiceagents.turns.options import TurnOptions
+from voiceagents.turns.pause_model import Evidence
 
 MOST_PREDICTIONS = 3  # in one pause
 LEAST_GAIN = 0.15  # seconds
-VERDICT_WAIT = 0.05  # seconds
-FULL_STOPS = ".?!。？！"
+WORTH_A_DRAFT = 0.15  # the chance that the turn is over, by its words alone
+RUN_ON = 2.0  # seconds within which words make the backchannel before them part of their turn
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,10 +22,12 @@ class _Pause:
     """What is known of the current revision. All of it is void once the caller goes on."""
 
     since: float
-    delay: float
     ask_at: float | None = None
     verdicts: tuple[float, ...] = ()
+    detector: bool = True  # until it turns out that there is none
     transcribed: float | None = None
+    evidence: Evidence = field(default_factory=Evidence)
+    wait: float = 0.0
     drafted: bool = False
     forced: bool = False
     followed: bool = False  # speech came after a forced end, and is the next turn
@@ -32,7 +36,11 @@ class _Pause:
 @dataclass(frozen=True, slots=True)
 class _Turn:
     began: s.Speech
+    began_at: float
+    opening: str = ""  # a backchannel just before it
+    longest_pause: float = 0.0
     words: str = ""  # the last transcript that was neither empty nor a backchannel
+    earlier: str = ""  # those words, as they were when the caller last went on
     drafts: int = 0
 
 
@@ -44,6 +52,7 @@ class TurnMachine:
         self._pause: _Pause | None = None
         self._kept = False
         self._expect: Expect | None = None
+        self._dismissed: _Pause | None = None
 
     @property
     def state(self) -> UserState:
@@ -58,31 +67,35 @@ class TurnMachine:
         return min((time for time in times if time is not None), default=None)
 
     def handle(self, signal: s.Signal, now: float) -> list[s.Command]:
-        return [*self._react(signal, now), *self._advance(now)]
+        commands = self._react(signal, now)
+        if isinstance(signal, s.Heard | s.Predicted | s.Judged | Expect):
+            self._weigh()
+        return [*commands, *self._advance(now)]
 
     def _react(self, signal: s.Signal, now: float) -> list[s.Command]:
         turn, pause = self._turn, self._pause
         match signal:
             case s.Speech() if not turn:
-                self._turn = _Turn(signal)
+                self._turn = _Turn(signal, now, self._opening(signal, now))
                 return [s.Hold(), s.Listen()]
             case s.Speech() if pause and pause.forced:
                 self._pause = replace(pause, followed=True)
-            case s.Speech() if pause:
+            case s.Speech() if turn and pause:
+                longest = max(turn.longest_pause, now - pause.since)
+                self._turn = replace(turn, longest_pause=longest, earlier=turn.words)
                 self._pause = None
                 return [s.DropDraft(), s.Listen()] if pause.drafted else [s.Listen()]
             case s.Pause() if turn and not pause:
                 ask_at = signal.since + self._options.predict_after
-                return self._begin_pause(_Pause(signal.since, self._options.max_delay, ask_at))
+                return self._begin_pause(_Pause(signal.since, ask_at))
             case s.EndNow() if pause:
                 self._pause = replace(pause, forced=True, ask_at=None)
             case s.EndNow() if turn:
-                return self._begin_pause(_Pause(now, 0.0, forced=True))
+                return self._begin_pause(_Pause(now, forced=True))
             case s.Predicted(self._revision, probability) if pause:
-                self._pause = self._weigh(pause, probability, now)
+                self._pause = self._predicted(pause, probability, now)
             case s.Judged(probability) if pause:
-                delay = self._options.delay(probability)
-                self._pause = replace(pause, verdicts=(probability,), delay=delay, ask_at=None)
+                self._pause = replace(pause, verdicts=(probability,), ask_at=None)
             case s.Heard(self._revision, text) if turn and pause:
                 stale = [s.DropDraft()] if pause.drafted else []
                 pause = replace(pause, transcribed=now, drafted=False)
@@ -98,18 +111,33 @@ class TurnMachine:
         self._pause = pause
         return [s.Transcribe(self._revision)]
 
+    def _opening(self, speech: s.Speech, now: float) -> str:
+        last = self._dismissed
+        runs_on = last and speech.mid_reply and now - last.since <= RUN_ON
+        return last.evidence.text if last and runs_on else ""
+
     def _hear(self, turn: _Turn, pause: _Pause, text: str | None) -> list[s.Command]:
+        heard = text.strip() if text and has_words(text) else ""
         if text is None:
             turn = replace(turn, words="")
-        elif has_words(text) and (pause.forced or not self._in_passing(turn, text)):
-            turn = replace(turn, words=text.strip())
-        self._turn, self._pause = turn, pause
+        elif heard and (pause.forced or not self._in_passing(turn, heard)):
+            turn = replace(turn, words=f"{turn.opening} {heard}".strip())
+        said = refusals_as_no(turn.words)
+        evidence = Evidence(
+            said or heard,
+            deadline.TEXT_MODEL.read(said, turn.began.prompt),
+            turn_seconds=pause.since - turn.began_at,
+            longest_pause=turn.longest_pause,
+            wordless=turn.words == turn.earlier if turn.words else not heard,
+        )
+        self._turn, self._pause = turn, replace(pause, evidence=evidence)
         return [s.Interrupt()] if turn.words else []
 
     def _in_passing(self, turn: _Turn, text: str) -> bool:
         options, began = self._options, turn.began
         phrases = [*options.backchannels, *(options.farewells if began.parting else ())]
-        return (began.mid_reply or began.parting) and made_of(text, phrases)
+        said = text if words_of(text) in map(words_of, phrases) else refusals_as_no(text)
+        return (began.mid_reply or began.parting) and made_of(said, phrases)
 
     def _advance(self, now: float) -> list[s.Command]:
         turn, pause = self._turn, self._pause
@@ -122,24 +150,45 @@ class TurnMachine:
         if _due(self._end_at(pause), now) and pause.transcribed is not None:
             self._turn = self._pause = None
             self._expect = None if turn.words else self._expect
+            self._dismissed = None if turn.words else pause
             end = (
                 s.Commit(turn.words, pause.since, pause.transcribed) if turn.words else s.Dismiss()
             )
             return [end, *(self._react(s.Speech(), now) if pause.followed else ())]
         if _due(pause.ask_at, now):
             self._pause = replace(pause, ask_at=None)
-            return [s.Predict(self._revision)]
+            return [s.Predict(self._revision)] if self._worth_asking(turn, pause) else []
         return []
 
-    def _weigh(self, pause: _Pause, probability: float | None, now: float) -> _Pause:
-        verdicts = pause.verdicts if probability is None else (*pause.verdicts, probability)
-        delay = self._options.delay(fmean(verdicts) if verdicts else None)
-        # A verdict that cannot bring the deadline forward by much is not worth its processor time.
-        ask_at = now + self._options.predict_again
-        soonest = max(ask_at - pause.since, self._options.min_delay)
-        doubts = probability is not None and delay > soonest + LEAST_GAIN
-        again = doubts and len(verdicts) < MOST_PREDICTIONS
-        return replace(pause, verdicts=verdicts, delay=delay, ask_at=ask_at if again else None)
+    def _predicted(self, pause: _Pause, probability: float | None, now: float) -> _Pause:
+        if probability is None:
+            return replace(pause, detector=False)
+        verdicts, again = (*pause.verdicts, probability), self._options.predict_again
+        ask_at = None if again is None or len(verdicts) >= MOST_PREDICTIONS else now + again
+        return replace(pause, verdicts=verdicts, ask_at=ask_at)
+
+    def _worth_asking(self, turn: _Turn, pause: _Pause) -> bool:
+        """A verdict that cannot move the deadline is not worth its processor time."""
+        if pause.transcribed is None or self._options.timer_delay is not None:
+            return True  # only by asking does it learn that there is no detector
+        soonest = self._wait(turn, pause, 1.0)
+        if pause.verdicts and pause.ask_at is not None:
+            return pause.wait > max(soonest, pause.ask_at - pause.since) + LEAST_GAIN
+        return soonest != self._wait(turn, pause, 0.0)
+
+    def _weigh(self) -> None:
+        turn, pause = self._turn, self._pause
+        if turn and pause and pause.transcribed is not None:
+            verdict = fmean(pause.verdicts) if pause.verdicts else None
+            self._pause = replace(pause, wait=self._wait(turn, pause, verdict))
+
+    def _wait(self, turn: _Turn, pause: _Pause, verdict: float | None) -> float:
+        evidence, options = replace(pause.evidence, verdict=verdict), self._options
+        if not turn.words:
+            return deadline.after_no_words(evidence, options)
+        return deadline.after_words(
+            evidence, options, turn.began, self._expect, detector=pause.detector
+        )
 
     def _draft_at(self, pause: _Pause) -> float | None:
         turn = self._turn
@@ -150,11 +199,12 @@ class TurnMachine:
         end_at = self._end_at(pause)
         if end_at is None or pause.forced:
             return pause.transcribed
-        if pause.verdicts:
-            return end_at - max(self._options.draft_lead, self._options.min_delay)
-        # A quick STT is ahead of the detector, and most pauses are over before it is asked.
-        likely = not turn.drafts and turn.words.endswith(tuple(FULL_STOPS))
-        return pause.since + (0.0 if likely else self._options.predict_after + VERDICT_WAIT)
+        lead = max(self._options.draft_lead, self._options.min_delay)
+        # The words come ahead of the verdict, and a draft that waited for it would be late.
+        awaited = pause.detector and not pause.verdicts and pause.wait < self._options.max_delay
+        if awaited and deadline.PAUSE_MODEL.chance_over(pause.evidence) >= WORTH_A_DRAFT:
+            return pause.transcribed
+        return end_at - lead
 
     def _end_at(self, pause: _Pause) -> float | None:
         if pause.transcribed is None:
@@ -163,12 +213,9 @@ class TurnMachine:
             return pause.since
         if self._kept:
             return None
-        if not (self._turn and self._turn.words):
-            return pause.since + self._options.min_delay
-        if self._options.mode != "auto":
+        if self._turn and self._turn.words and self._options.mode != "auto":
             return None
-        words, asked = self._turn.words, self._turn.began.asked
-        return pause.since + adjust(pause.delay, words, self._options, self._expect, asked=asked)
+        return pause.since + pause.wait
 
 
 def _due(time: float | None, now: float) -> bool:

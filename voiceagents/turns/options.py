@@ -7,13 +7,28 @@ from typing import Any, Literal, Self, get_args, get_origin
 from voiceagents.errors import ConfigError
 
 ENGLISH_BACKCHANNELS = (
-    *("mm", "mmm", "hm", "hmm", "mhm", "mm-hm", "mm-hmm", "uh-huh", "uh", "um", "ah", "oh", "aha"),
+    *(
+        "mm",
+        "mmm",
+        "hm",
+        "hmm",
+        "mhm",
+        "mhmm",
+        "mm-hm",
+        "mm-hmm",
+        "uh-huh",
+        "uh",
+        "um",
+        "ah",
+        "oh",
+        "aha",
+    ),
     *("ok", "okay", "yeah", "yep", "right", "all right", "alright", "sure", "cool", "great"),
     *("I see", "got it", "makes sense", "that makes sense"),
 )
 ENGLISH_HESITATIONS = (
-    *("um", "umm", "uh", "uhh", "er", "erm", "and", "but", "or", "because", "if"),
-    *("a", "an", "the", "my", "your", "our", "of", "with"),
+    *("um", "umm", "uh", "uhh", "uhm", "er", "erm", "and", "but", "or", "because"),
+    *("let me think", "let me see", "let me check", "let me look", "let's see"),
 )
 ENGLISH_FAREWELLS = (
     *("bye", "goodbye", "good bye", "thanks", "thank you", "you too", "cheers", "take care"),
@@ -21,9 +36,9 @@ ENGLISH_FAREWELLS = (
 ENGLISH_ANSWERS = ("yes", "yeah", "yep", "no", "nope", "okay", "ok", "sure", "correct", "please")
 
 PRESETS: dict[str, dict[str, Any]] = {
-    "eager": {"min_delay": 0.3, "max_delay": 0.8, "timer_delay": 0.7},
+    "eager": {"cut_in_cost": 1.5, "min_delay": 0.3, "predict_after": 0.25},
     "balanced": {},
-    "patient": {"min_delay": 0.7, "max_delay": 1.8, "timer_delay": 1.3, "dictation_delay": 1.6},
+    "patient": {"cut_in_cost": 8.0, "min_delay": 0.7, "dictation_delay": 1.6},
 }
 
 
@@ -32,26 +47,28 @@ class TurnOptions:
     """Times are in seconds; delays count from the end of the caller's speech."""
 
     min_delay: float = 0.4
-    """The wait when the turn detector is sure that the turn is over."""
-    max_delay: float = 1.15
-    """The wait when it is sure that the turn is not. The default rises with `min_delay`."""
-    timer_delay: float = 0.9
-    """The wait with no turn detector."""
+    """The wait when the turn is surely over."""
+    max_delay: float = 3.2
+    """The wait when it is surely not. The default rises with `min_delay`."""
+    timer_delay: float | None = None
+    """A fixed wait for when there is no turn detector. By default the words decide."""
     dictation_delay: float = 1.05
     """The least wait after a few digits or a spelled letter."""
     hesitations: Collection[str] = ENGLISH_HESITATIONS
-    hesitation_delay: float = 1.5
-    """The least wait after one of those words, or a transcript that trails off."""
+    hesitation_delay: float | None = None
+    """The least wait after one of those, "..." or other plainly unfinished words.
+
+    By default it is `max_delay`, and after the first two at least 1.5."""
     answers: Collection[str] = ENGLISH_ANSWERS
     """Phrases that are a whole turn when the agent has just asked a question."""
     mode: Literal["auto", "manual", "push_to_talk"] = "auto"
     """`manual`: only `commit_turn` ends a turn. `push_to_talk`: and `start_turn` begins it."""
     pause: float = 0.06
     """The silence that starts transcription and a draft."""
-    predict_after: float = 0.15
-    """The silence at which the turn detector is first asked."""
-    predict_again: float = 0.25
-    """While it doubts, it is asked again this long after each verdict. They are averaged."""
+    predict_after: float = 0.3
+    """The silence at which the turn detector is asked. The default falls with `min_delay`."""
+    predict_again: float | None = None
+    """If given, a detector that doubts is asked again this long after. Verdicts are averaged."""
     min_speech: float = 0.06
     """The speech that begins a turn and holds the agent's sound."""
     speech_threshold: float = 0.5
@@ -67,6 +84,8 @@ class TurnOptions:
     """With False, all speech is protected once it has begun."""
     over_protected: Literal["keep", "drop"] = "keep"
     """Whether what the caller says over protected speech is answered after it."""
+    cut_in_cost: float = 2.75
+    """The seconds of waiting that are as bad as talking over the caller once."""
 
     @classmethod
     def preset(cls, name: Literal["eager", "balanced", "patient"], **changes: Any) -> Self:
@@ -78,7 +97,10 @@ class TurnOptions:
     def __post_init__(self) -> None:
         for option in fields(self):
             value = getattr(self, option.name)
-            if option.type in (float, int) and not (isinstance(value, float | int) and value >= 0):
+            number = option.type in (float, int) or (
+                option.type == float | None and value is not None
+            )
+            if number and not (isinstance(value, float | int) and value >= 0):
                 raise ConfigError(f"TurnOptions.{option.name} is {value!r}. Give 0 or more.")
             if (
                 (choices := get_args(option.type))
@@ -88,13 +110,11 @@ class TurnOptions:
                 raise ConfigError(f"TurnOptions.{option.name} is {value!r}. Give one of {choices}.")
         if self.min_delay > self.max_delay == TurnOptions.max_delay:
             object.__setattr__(self, "max_delay", self.min_delay)
+        if self.predict_after == TurnOptions.predict_after:
+            soonest = min(self.min_delay, self.timer_delay or self.min_delay)
+            in_time = min(self.predict_after, max(0.15, round(soonest - 0.05, 3)))
+            object.__setattr__(self, "predict_after", in_time)
         if self.min_delay > self.max_delay:
             raise ConfigError("TurnOptions.min_delay is above max_delay. Raise max_delay too.")
         if not 0 < self.speech_threshold < 1:
             raise ConfigError("TurnOptions.speech_threshold must lie between 0 and 1.")
-
-    def delay(self, probability: float | None) -> float:
-        """It slides, because a threshold would turn one wrong verdict into a long silence."""
-        if probability is None:
-            return self.timer_delay
-        return self.min_delay + (self.max_delay - self.min_delay) * (1 - probability**2)

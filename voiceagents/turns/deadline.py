@@ -1,0 +1,86 @@
+"""How long to wait in a pause: by expected cost, unless the words settle it."""
+
+from voiceagents.turns import cues
+from voiceagents.turns.addresses import half_an_address
+from voiceagents.turns.options import ENGLISH_HESITATIONS, TurnOptions
+from voiceagents.turns.pause_model import Evidence, PauseModel
+from voiceagents.turns.signals import Speech
+from voiceagents.turns.text_model import TextModel
+
+# Loaded on import, so that no call waits for a file.
+TEXT_MODEL, PAUSE_MODEL = TextModel.load(), PauseModel.load()
+
+# Log odds of a sentence's end. Below the first the words plainly go on, and below the second
+# they do unless they sound finished. Nearly any one word can be an answer.
+UNFINISHED, DOUBTFUL, UNFINISHED_WORD = -6.0, -4.5, -8.0
+FILLED_PAUSE = 0.03  # a verdict below this, on a sound with no words, marks an "um" left out
+# The least chance that a turn in another language is over. The weights were fitted to English,
+# and must not make other callers wait long on the sound alone.
+LEAST_UNREAD = 0.35
+LONGEST_HOLD = 1.2  # seconds for which a noise or a backchannel may keep the agent silent
+LEAST_HESITATION = 1.5  # seconds
+TRAILING = ("...", "…")
+
+
+def after_words(
+    evidence: Evidence,
+    options: TurnOptions,
+    began: Speech,
+    expect: cues.Expect | None = None,
+    *,
+    detector: bool = True,
+) -> float:
+    text, digits = evidence.text, expect.digits if expect else None
+    if digits is not None and cues.count_digits(cues.words_of(text)) >= digits:
+        return options.min_delay
+    timer = None if detector or evidence.verdict is not None else options.timer_delay
+    wait = _by_cost(evidence, options) if timer is None else timer
+    wait = max(wait, expect.patience) if expect else wait
+    if text.endswith("?"):
+        return wait
+    # One word gives the models little to go on, and they often doubt.
+    answered = began.asked and not expect and cues.made_of(text, options.answers)
+    if answered and not text.endswith((",", *TRAILING)):
+        return options.min_delay
+    hesitates = cues.ends_with(text, options.hesitations)
+    if hesitates and not evidence.reading and tuple(options.hesitations) == ENGLISH_HESITATIONS:
+        # In another language "um" or "er" may be a sentence's last word.
+        return max(wait, options.hesitation_delay or LEAST_HESITATION)
+    if hesitates or text.endswith(TRAILING):
+        return max(wait, _hesitation_delay(options))
+    if _filled(evidence) or _breaks_off(evidence) or half_an_address(text, began.prompt):
+        return max(wait, _hesitation_delay(options, least=0))
+    return max(wait, options.dictation_delay) if cues.dictating(text) else wait
+
+
+def after_no_words(evidence: Evidence, options: TurnOptions) -> float:
+    """After a noise or a backchannel, which may yet be the start of a turn."""
+    if _filled(evidence) or cues.ends_with(evidence.text, options.hesitations):
+        return max(options.min_delay, _hesitation_delay(options))
+    if evidence.verdict is None:
+        return options.min_delay
+    return max(options.min_delay, min(_by_cost(evidence, options), LONGEST_HOLD))
+
+
+def _by_cost(evidence: Evidence, options: TurnOptions) -> float:
+    over = PAUSE_MODEL.chance_over(evidence)
+    if over and not evidence.reading:
+        over = max(over, LEAST_UNREAD)
+    return PAUSE_MODEL.best_wait(over, options.cut_in_cost, options.min_delay, options.max_delay)
+
+
+def _filled(evidence: Evidence) -> bool:
+    return evidence.wordless and evidence.verdict is not None and evidence.verdict < FILLED_PAUSE
+
+
+def _breaks_off(evidence: Evidence) -> bool:
+    sounds_over = evidence.verdict is not None and evidence.verdict >= 0.5
+    one_word = len(evidence.text.split(maxsplit=1)) == 1
+    bar = UNFINISHED_WORD if one_word else UNFINISHED if sounds_over else DOUBTFUL
+    return evidence.reading is not None and evidence.reading.sentence < bar
+
+
+def _hesitation_delay(options: TurnOptions, least: float = LEAST_HESITATION) -> float:
+    if options.hesitation_delay is None:
+        return max(options.max_delay, least)
+    return options.hesitation_delay
