@@ -79,7 +79,8 @@ class Resampler:
             tail = self.flush()
             self._source_rate = frame.sample_rate
             if frame.sample_rate != self._rate:
-                self._filter = av.AudioResampler("s16", "mono", self._rate)
+                # Left to choose, FFmpeg starts a thread for each core, and gives them no work.
+                self._filter = av.AudioResampler("s16", "mono", self._rate, threads=1)
             return np.concatenate([tail, self.push(frame)])
         if self._filter is None or not len(samples):
             return samples
