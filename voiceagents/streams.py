@@ -23,19 +23,25 @@ class Channel(Generic[T]):
 
     def __init__(self) -> None:
         self._items: deque[T] = deque()
-        self._ready = asyncio.Event()
+        # Not an `Event`, which costs twice as much, and every frame of audio passes through here.
+        self._waiters: list[asyncio.Future[None]] = []
         self._error: Exception | None = None
         self.closed = False
 
     def put(self, item: T) -> None:
         if not self.closed:
             self._items.append(item)
-            self._ready.set()
+            self._wake()
 
     def close(self, error: Exception | None = None) -> None:
         """The reader gets what is queued, then `error` if there is one."""
         self.closed, self._error = True, self._error or error
-        self._ready.set()
+        self._wake()
+
+    def _wake(self) -> None:
+        for waiter in self._waiters:
+            if not waiter.done():
+                waiter.set_result(None)
 
     async def pour(self, source: AsyncIterator[T]) -> None:
         """Put all of `source` and close. If it fails, the reader gets the error."""
@@ -55,8 +61,11 @@ class Channel(Generic[T]):
         while not self._items:
             if self.closed:
                 raise self._error or StopAsyncIteration
-            self._ready.clear()
-            await self._ready.wait()
+            self._waiters.append(waiter := asyncio.Future())
+            try:
+                await waiter
+            finally:
+                self._waiters.remove(waiter)
         return self._items.popleft()
 
 

@@ -71,7 +71,7 @@ class Playout:
             self._queue.insert(self._queue.index(before), utterance)
         else:
             self._queue.append(utterance)
-        utterance.on_change = self._wake.set
+        utterance.on_change = self._fed
         self._changed()
 
     def hold(self, reason: str) -> None:
@@ -117,6 +117,11 @@ class Playout:
         if utterance in self._queue:
             self._queue.remove(utterance)
             self._changed()
+
+    def _fed(self) -> None:
+        """A voice may send fifty pieces a second. With enough in flight, the next tick will do."""
+        if not self._in_flight or self._dry_at - self._now() < LEAD - TICK:
+            self._wake.set()
 
     def _changed(self) -> None:
         self._wake.set()
