@@ -61,7 +61,8 @@ class Channel(Generic[T]):
         while not self._items:
             if self.closed:
                 raise self._error or StopAsyncIteration
-            self._waiters.append(waiter := asyncio.Future())
+            waiter: asyncio.Future[None] = asyncio.Future()
+            self._waiters.append(waiter)
             try:
                 await waiter
             finally:

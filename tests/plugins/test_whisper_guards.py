@@ -1,13 +1,19 @@
 """The parts of the plugin that need no Whisper model."""
 
+import asyncio
+
 import numpy as np
 import pytest
 from faster_whisper.feature_extractor import FeatureExtractor
 
+from voiceagents import AudioFrame
+from voiceagents.testing import on_virtual_time
 from voiceagents_plugins.whisper import guards
+from voiceagents_plugins.whisper.engine import Decoding, Engine, Stop
 from voiceagents_plugins.whisper.features import log_mel
 from voiceagents_plugins.whisper.graphs import quantise
-from voiceagents_plugins.whisper.live import STEP, Recording
+from voiceagents_plugins.whisper.hearing import Hearing, hear
+from voiceagents_plugins.whisper.live import STEP, Listener, Recording
 from voiceagents_plugins.whisper.quick import continuation, thinned
 
 
@@ -41,11 +47,10 @@ def test_text_is_dropped_only_if_both_voice_and_word_are_in_doubt(
 
 
 def test_a_loop_is_cut_off_and_the_words_before_it_are_kept():
-    assert guards.without_loop("A large latte" + " and a tea" * 9 + " and", 2) == "A large latte"
-    assert guards.without_loop("ha " * 30, 1) == ""
-    assert guards.without_loop("You" + " can," * 30, 3) == "You can,"
-    assert guards.without_loop("I lost my debit card. " * 3 + "I lo", 2) == "I lost my debit card."
-    assert guards.without_loop("It was 1000 dollars and", 2) == "It was 1000 dollars and"
+    assert guards.without_loop("A large latte" + " and a tea" * 9 + " and") == "A large latte"
+    assert guards.without_loop("ha " * 30) == ""
+    assert guards.without_loop("I lost my debit card. " * 3 + "I lo") == "I lost my debit card."
+    assert guards.without_loop("It was 1000 dollars and") == "It was 1000 dollars and"
 
 
 @pytest.mark.parametrize("sound", [6, 100, 1456])
@@ -75,3 +80,62 @@ def test_a_soft_last_sound_counts_as_speech_and_the_background_does_not():
     assert recording.sound_ends == 30
     recording.add(noise(2, 200))
     assert recording.sound_ends == 35
+
+
+class Scripted(Engine):
+    """Writes a character for a token: one text when given a style, and another without."""
+
+    def __init__(self, styled, plain, unrepeated="", sureness=-0.3):
+        self.languages = ["en"]
+        self._texts, self._sureness = (styled, plain, unrepeated), sureness
+
+    def encode(self, audio, earlier, stop):
+        return None
+
+    def detect_language(self, encoded, stop):
+        raise AssertionError("It knows one language.")
+
+    def decode(self, encoded, request, stop):
+        text = self._texts[0 if request.style else 1 if request.repeats else 2]
+        mean = self._sureness if request.style else -0.3
+        return Decoding(tuple(text.encode()[: request.limit]), guards.Confidence(mean, 0.9, 0.1))
+
+    def text(self, tokens):
+        return bytes(tokens).decode()
+
+
+@pytest.mark.parametrize(
+    ("engine", "voiced", "text"),
+    [
+        pytest.param(Scripted("Uh, no thanks.", "I know thanks."), 0.9, "Uh, no thanks.", id="uh"),
+        pytest.param(Scripted("No.", "Nine."), 0.4, "Nine.", id="one word has no style"),
+        pytest.param(Scripted("I think so.", "Ha!", "", -2), 2, "Ha!", id="an echo of the style"),
+        pytest.param(Scripted("um, " * 99, "A tea."), 2, "A tea.", id="a loop in the style"),
+        pytest.param(Scripted("a " * 99, "a " * 99, "a a long day"), 2, "a a long day", id="loops"),
+        pytest.param(Scripted("ha " * 99, "ha " * 99, "ha ho"), 1, "", id="a laugh"),
+    ],
+)
+def test_a_doubtful_text_or_a_loop_is_decoded_another_way(monkeypatch, engine, voiced, text):
+    monkeypatch.setattr(guards, "voiced_seconds", lambda _: voiced)
+    assert hear(engine, noise(100, 3000), "en", None, Stop()).text == text
+
+
+@on_virtual_time
+async def test_many_speakers_together_cause_no_more_early_passes_than_one():
+    async def passes(speakers):
+        made = []
+
+        async def run(each):
+            made.append(each)
+            return Hearing(each.samples)
+
+        async def words_and_gaps():
+            for step in range(600):
+                await asyncio.sleep(0.032)
+                yield AudioFrame(noise(1, 20 if step % 60 < 6 else 5000), 16_000)
+
+        async for _ in Listener(run, lambda: speakers).interims(words_and_gaps()):
+            pass
+        return len(made)
+
+    assert 0 < 5 * await passes(5) <= await passes(1)

@@ -13,6 +13,22 @@ from voiceagents_plugins.whisper.guards import Confidence
 
 POSITIONS = 1500  # in the encoder's window of 30 s
 MOST_TOKENS = 224
+NO_REPEAT = 3  # tokens in the shortest run that `Request.repeats` is about
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    language: str
+    limit: int
+    """The most tokens to write."""
+    draft: Sequence[int] = ()
+    """Saves time if it is right."""
+    style: str = ""
+    """Text that Whisper takes to have come just before, and whose manner it follows."""
+    repeats: bool = True
+    """Whether a run of tokens may come twice."""
+    least_end: float = 0.0
+    """An end less likely than this is passed over. CTranslate2 has no means to do so."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,7 +68,7 @@ class Engine(ABC):
         self.languages = [code[2:-2] for code in codes] if multilingual else ["en"]
 
     @abstractmethod
-    def encode(self, audio: NDArray[np.float32], earlier: Any, hurry: bool, stop: Stop) -> Any:
+    def encode(self, audio: NDArray[np.float32], earlier: Any, stop: Stop) -> Any:
         """`earlier` is None, or what this gave for the beginning of the same audio."""
 
     @abstractmethod
@@ -60,17 +76,19 @@ class Engine(ABC):
         """The likeliest, and its probability."""
 
     @abstractmethod
-    def decode(
-        self, encoded: Any, language: str, limit: int, draft: Sequence[int], stop: Stop
-    ) -> Decoding:
-        """Greedy, up to `limit` tokens. A `draft` of them saves time if it is right."""
+    def decode(self, encoded: Any, request: Request, stop: Stop) -> Decoding:
+        """Greedy, and without timestamps."""
 
     def text(self, tokens: Sequence[int]) -> str:
         return str(self._tokenizer.decode([token for token in tokens if token < self._end])).strip()
 
-    def _prompt(self, language: str) -> list[int]:
-        task = (language, "transcribe") if len(self.languages) > 1 else ()
-        return [self._start, *map(self._id, (*task, "notimestamps"))]
+    def _prompt(self, request: Request) -> list[int]:
+        task = (request.language, "transcribe") if len(self.languages) > 1 else ()
+        prompt = [self._start, *map(self._id, (*task, "notimestamps"))]
+        if not request.style:
+            return prompt
+        style = self._tokenizer.encode(f" {request.style}", add_special_tokens=False)
+        return [self._id("startofprev"), *style.ids, *prompt]
 
     def _id(self, special: str) -> int:
         return int(self._tokenizer.token_to_id(f"<|{special}|>"))

@@ -13,6 +13,7 @@ TRACE_SECONDS = 0.1
 CLEAR_WORD_SECONDS = 0.3
 SEVERAL_WORDS_SECONDS = 1
 SENTENCE_SECONDS = 1.5
+UNSURE = -1  # a mean log probability
 GUESS = 0.06  # low, because a lost word does more harm than a stray one
 SHORTEST_LOOP_CHARACTERS = 16
 
@@ -50,14 +51,14 @@ def invented(confidence: Confidence, voiced_seconds: float) -> bool:
     """
     guess = confidence.first < (GUESS if voiced_seconds > TRACE_SECONDS else 2 * GUESS)
     # OpenAI's own test, which the babble of a crowd only just meets unless the guess counts too.
-    silent = confidence.no_speech > (0.5 if guess else 0.6) and confidence.log_probability < -1
+    silent = confidence.no_speech > (0.5 if guess else 0.6) and confidence.log_probability < UNSURE
     if voiced_seconds > SEVERAL_WORDS_SECONDS:
         return silent
     brief = voiced_seconds * (1 - confidence.no_speech) < CLEAR_WORD_SECONDS
     return (brief or silent) and guess
 
 
-def without_loop(text: str, voiced_seconds: float) -> str:
+def without_loop(text: str) -> str:
     """What can be kept of a text that ran into its length limit."""
     text = text.rstrip("\ufffd")  # the limit may fall inside a character
     for period in range(1, len(text) // 2 + 1):
@@ -68,8 +69,5 @@ def without_loop(text: str, voiced_seconds: float) -> str:
             # A sentence that goes round was probably said once; a syllable probably not.
             said = period if period >= SHORTEST_LOOP_CHARACTERS else 0
             kept = text[: start + said].strip()
-            if len(kept) > period or said:
-                return kept
-            # Somebody who spoke at length is owed an answer, if only a request to say it again.
-            return text[: start + period].strip() if voiced_seconds > SENTENCE_SECONDS else ""
+            return kept if len(kept) > period or said else ""
     return text

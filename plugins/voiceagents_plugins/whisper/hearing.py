@@ -1,13 +1,13 @@
 """From audio to text that has passed the guards. All of it blocks."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from voiceagents import LISTENING_RATE, AudioFrame, Samples
 from voiceagents_plugins.whisper import guards
-from voiceagents_plugins.whisper.engine import MOST_TOKENS, Engine, Stop
+from voiceagents_plugins.whisper.engine import MOST_TOKENS, Decoding, Engine, Request, Stop
 
 # About twice fast speech. Other languages take more tokens, some scripts several a letter.
 ENGLISH_TOKENS_A_SECOND = 12
@@ -15,6 +15,13 @@ OTHER_TOKENS_A_SECOND = 32
 SPARE_TOKENS = 10
 
 SURE_OF_LANGUAGE = 0.8
+ONE_WORD_SECONDS = 0.6
+# At a pause the end can be the likeliest token, though many ways of going on outweigh it together.
+LEAST_END = 0.4
+
+# Whisper learnt from tidy subtitles. Left to itself it skips a hesitation and the words around it,
+# or makes a word of it: "uh, no" becomes "I know". This has no "yes" that a noise could echo.
+CONVERSATION = {"en": "Um, well, uh, no. I think so."}
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,24 +40,16 @@ class Hearing:
 
 
 def hear(
-    engine: Engine,
-    samples: Samples,
-    language: str | None,
-    last: Hearing | None,
-    hurry: bool,
-    stop: Stop,
+    engine: Engine, samples: Samples, language: str | None, last: Hearing | None, stop: Stop
 ) -> Hearing:
-    """One pass over at most 29 s. `last` is the call's previous pass, of this audio or not.
-
-    `hurry` is for a pass that may be the final one.
-    """
+    """One pass over at most 29 s. `last` is the call's previous pass, of this audio or not."""
     audio = AudioFrame(samples, LISTENING_RATE).to_float()
     earlier = last if last and last.begins(samples) else Hearing(samples[:0])
     plenty = earlier.voiced_seconds > guards.SENTENCE_SECONDS  # more would change no decision
     voiced = earlier.voiced_seconds if plenty else guards.voiced_seconds(audio)
     if voiced is None:
         return Hearing(samples, language=language)
-    encoded = engine.encode(audio, earlier.encoded, hurry, stop)
+    encoded = engine.encode(audio, earlier.encoded, stop)
 
     if len(engine.languages) == 1:
         [language] = engine.languages
@@ -60,11 +59,39 @@ def hear(
         sure = probability >= SURE_OF_LANGUAGE and voiced > guards.SENTENCE_SECONDS
     pace = ENGLISH_TOKENS_A_SECOND if language == "en" else OTHER_TOKENS_A_SECOND
     limit = min(SPARE_TOKENS + pace * len(audio) // LISTENING_RATE, MOST_TOKENS)
-    decoding = engine.decode(encoded, language, limit, earlier.tokens, stop)
+    decoding = _decode(engine, encoded, Request(language, limit, earlier.tokens), voiced, stop)
 
-    text = engine.text(decoding.tokens)
-    if not any(map(str.isalnum, text)) or guards.invented(decoding.confidence, voiced):
+    tokens = decoding.tokens if decoding else ()
+    text = engine.text(tokens)
+    if not any(map(str.isalnum, text)):
         text, sure = "", False
-    elif len(decoding.tokens) == limit:
-        text, sure = guards.without_loop(text, voiced), False
-    return Hearing(samples, text, language, sure, voiced, encoded, decoding.tokens)
+    elif len(tokens) == limit:
+        text, sure = guards.without_loop(text), False
+    return Hearing(samples, text, language, sure, voiced, encoded, tokens)
+
+
+def _decode(
+    engine: Engine, encoded: Any, request: Request, voice: float, stop: Stop
+) -> Decoding | None:
+    """None if the text seems invented. `voice` is in seconds."""
+    limit = request.limit
+    # A style lends words to a noise, and bends a single word towards its own. So its text counts
+    # only where there is more of a voice than that, and Whisper is sure of it.
+    if voice > ONE_WORD_SECONDS and (style := CONVERSATION.get(request.language)):
+        decoding = engine.decode(encoded, replace(request, style=style, least_end=LEAST_END), stop)
+        sure = decoding.confidence.log_probability >= guards.UNSURE
+        if (
+            sure
+            and len(decoding.tokens) < limit
+            and not guards.invented(decoding.confidence, voice)
+        ):
+            return decoding
+        request = replace(request, draft=decoding.tokens)
+    sentence = voice > guards.SENTENCE_SECONDS
+    decoding = engine.decode(encoded, replace(request, least_end=LEAST_END * sentence), stop)
+    if guards.invented(decoding.confidence, voice):
+        return None
+    if sentence and len(decoding.tokens) == limit:
+        # It went round in a loop, and never came to the rest of what was said.
+        return engine.decode(encoded, replace(request, draft=decoding.tokens, repeats=False), stop)
+    return decoding

@@ -10,10 +10,11 @@ from voiceagents import LISTENING_RATE, AudioFrame, Resampler, Samples
 from voiceagents_plugins.whisper.hearing import Hearing
 
 STEP = 512  # the samples in each measure of loudness: 32 ms
-LULL_STEPS = 2
+LULL_STEPS = 1  # the VAD takes two or three to hear a pause, and the difference is time gained
 LONGEST_MISS_STEPS = 12  # if the input goes on for longer, the faint sound may be a voice after all
 INTERVAL_STEPS = 25
 FIRST_STEPS = 16
+FEW_SPEAKERS = 2  # with more, a pass at a lull that comes to nothing costs others too much
 LAST_STEPS = 29 * LISTENING_RATE // STEP  # beyond this, the audio does not fit Whisper's window
 
 
@@ -49,7 +50,7 @@ class Pass:
     """One run of the model over the audio so far. The model's thread sets `started`."""
 
     samples: Samples
-    hurry: bool
+    at_lull: bool = False
     started: bool = False
     result: asyncio.Task[Hearing] = field(init=False)
 
@@ -59,13 +60,20 @@ class Pass:
 
 
 class Listener:
-    """Starts a pass at intervals and at each lull. If only silence follows, that one is final."""
+    """Starts a pass at intervals and at each lull. If only silence follows, that one is final.
 
-    def __init__(self, run: Callable[[Pass], Coroutine[None, None, Hearing]]) -> None:
+    `speakers` counts the streams that share the model. The more there are, the longer the
+    intervals, so that all of them together cost what one does and leave room for final passes.
+    """
+
+    def __init__(
+        self, run: Callable[[Pass], Coroutine[None, None, Hearing]], speakers: Callable[[], int]
+    ) -> None:
         self._run = run
+        self._speakers = speakers
         self._recording = Recording()
         self._latest: Pass | None = None
-        self._unhurried_at = 0  # the step of the last such pass, on which those at lulls build
+        self._heard_steps = 0  # by the last pass that ran to its end
 
     @property
     def samples(self) -> Samples:
@@ -82,16 +90,14 @@ class Listener:
             live = clock() - asked > frame.duration / 8
             self._recording.add(resampler.push(frame))
             if (latest := self._latest) and latest is not told and latest.result.done():
-                told = latest
+                told, self._heard_steps = latest, latest.steps
                 yield latest.result.result()
-            elif latest and latest.hurry and not self._covers_all(latest):
+            elif latest and latest.at_lull and not self._covers_all(latest):
                 self.stop()  # the lull was only a gap between sounds
             if live and self._due():
                 self.stop()
                 self._latest = Pass(self.samples, self._at_lull())
                 self._latest.result = asyncio.create_task(self._run(self._latest))
-                if not self._latest.hurry:
-                    self._unhurried_at = self._latest.steps
             asked = clock()
         self._recording.add(resampler.flush())
 
@@ -120,6 +126,8 @@ class Listener:
         steps, latest = self._recording.steps, self._latest
         if not FIRST_STEPS <= steps <= LAST_STEPS or (latest and self._covers_all(latest)):
             return False
-        if self._at_lull():
+        speakers = self._speakers()
+        if speakers <= FEW_SPEAKERS and self._at_lull():
             return True
-        return (not latest or latest.result.done()) and steps >= self._unhurried_at + INTERVAL_STEPS
+        waited = steps - self._heard_steps
+        return (not latest or latest.result.done()) and waited >= speakers * INTERVAL_STEPS

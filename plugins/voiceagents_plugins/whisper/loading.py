@@ -10,7 +10,7 @@ import numpy as np
 
 from voiceagents import LISTENING_RATE, ModelError, ModelUnavailableError
 from voiceagents_plugins import _files
-from voiceagents_plugins.whisper.engine import Engine, Stop
+from voiceagents_plugins.whisper.engine import Engine, Request, Stop
 from voiceagents_plugins.whisper.graphs import build
 from voiceagents_plugins.whisper.guards import voiced_seconds
 from voiceagents_plugins.whisper.plain import PlainEngine
@@ -32,7 +32,7 @@ def open_engine(folder: Path, device: str, compute_type: str | None, threads: in
     silence, stop = np.zeros(LISTENING_RATE, np.float32), Stop()
     try:
         engine = _choose(folder, device, compute_type, threads)
-        engine.decode(engine.encode(silence, None, False, stop), "en", 4, (), stop)
+        engine.decode(engine.encode(silence, None, stop), Request("en", 4), stop)
     except Exception as error:  # the tokenizer raises plain exceptions
         cure = (
             'Install CUDA 12 with cuBLAS, or pass device="cpu".'

@@ -1,6 +1,5 @@
 """Whisper on CTranslate2, with the whole window in every pass. On a GPU that takes little time."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +7,7 @@ import ctranslate2
 import numpy as np
 from numpy.typing import NDArray
 
-from voiceagents_plugins.whisper.engine import POSITIONS, Decoding, Engine, Stop
+from voiceagents_plugins.whisper.engine import NO_REPEAT, POSITIONS, Decoding, Engine, Request, Stop
 from voiceagents_plugins.whisper.features import log_mel
 from voiceagents_plugins.whisper.guards import Confidence
 
@@ -22,7 +21,7 @@ class PlainEngine(Engine):
         )
         super().__init__(folder, multilingual=self._model.is_multilingual)
 
-    def encode(self, audio: NDArray[np.float32], earlier: Any, hurry: bool, stop: Stop) -> Any:
+    def encode(self, audio: NDArray[np.float32], earlier: Any, stop: Stop) -> Any:
         mel = log_mel(audio, self._model.n_mels, 2 * POSITIONS)
         return self._model.encode(ctranslate2.StorageView.from_array(mel))
 
@@ -30,20 +29,20 @@ class PlainEngine(Engine):
         token, probability = self._model.detect_language(encoded)[0][0]
         return token[2:-2], probability
 
-    def decode(
-        self, encoded: Any, language: str, limit: int, draft: Sequence[int], stop: Stop
-    ) -> Decoding:
-        prompt = self._prompt(language)
+    def decode(self, encoded: Any, request: Request, stop: Stop) -> Decoding:
+        prompt, limit = self._prompt(request), request.limit
         [result] = self._model.generate(
             encoded,
             [prompt],
             beam_size=1,
-            max_length=2 * limit,  # it writes at most half of this
+            max_length=limit + max(limit, len(prompt)),  # it writes at most half of this
+            no_repeat_ngram_size=0 if request.repeats else NO_REPEAT,
             return_scores=True,
             return_no_speech_prob=True,
         )
         tokens = result.sequences_ids[0][:limit]
-        [aligned] = self._model.align(encoded, prompt[:-1], [tokens[:1]], 2, median_filter_width=1)
+        task = prompt[prompt.index(self._start) : -1]
+        [aligned] = self._model.align(encoded, task, [tokens[:1]], 2, median_filter_width=1)
         confidence = Confidence(
             result.scores[0], aligned.text_token_probs[0], result.no_speech_prob
         )

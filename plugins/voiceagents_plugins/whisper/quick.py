@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from onnxruntime import RunOptions
 
 from voiceagents_plugins._onnx import open_session
-from voiceagents_plugins.whisper.engine import POSITIONS, Decoding, Engine, Stop
+from voiceagents_plugins.whisper.engine import NO_REPEAT, POSITIONS, Decoding, Engine, Request, Stop
 from voiceagents_plugins.whisper.features import HOP, log_mel
 from voiceagents_plugins.whisper.graphs import DECODER, EMBEDDINGS, ENCODER, HEAD_SIZE
 from voiceagents_plugins.whisper.guards import Confidence
@@ -29,7 +29,7 @@ WHOLE_AT_END = 12
 # How much silence after the sound is whole, and how many positions of the rest make a group.
 THINNING, TINY_THINNING = (25, 37), (75, 11)  # with less, `tiny` says a single word twice
 # What follows a sound changes its encoding, so this much of an earlier pass is encoded again.
-OVERLAP, HURRIED_OVERLAP = 250, 20
+OVERLAP = 125
 
 GUESSES = 12  # tokens of a draft in each step. Those after a wrong one are wasted.
 
@@ -41,8 +41,8 @@ class Encoded:
     log_sizes: Floats
     own: list[Floats]
     """The encoder's, with which a later pass need not start from the beginning."""
-    settled: int
-    """The positions that no hurried pass has left. Building on those would add up the errors."""
+    heard: int
+    """How many positions hold sound."""
 
 
 class QuickEngine(Engine):
@@ -65,10 +65,9 @@ class QuickEngine(Engine):
         self._never = [token for token in config.get("suppress_ids") or [] if token < self._end]
         self._never_first = [*(config.get("suppress_ids_begin") or []), self._end]
 
-    def encode(self, audio: Floats, earlier: Encoded | None, hurry: bool, stop: Stop) -> Encoded:
+    def encode(self, audio: Floats, earlier: Encoded | None, stop: Stop) -> Encoded:
         heard = len(audio) // (2 * HOP)
-        settled = earlier.settled if earlier else 0
-        kept = settled - (HURRIED_OVERLAP if hurry else OVERLAP)
+        kept = earlier.heard - OVERLAP if earlier else 0
         if not earlier or kept < heard / 3:  # too little to be worth any error
             earlier, kept = None, 0
         convolved, skipped = heard + REACH, max(kept - REACH, 0)
@@ -87,17 +86,16 @@ class QuickEngine(Engine):
         if earlier:
             pairs = zip(earlier.sound, sound, strict=True)
             sound = [np.concatenate([old[:, :, :kept], new], axis=2) for old, new in pairs]
-        return Encoded(sound, log_sizes, own, settled if earlier and hurry else heard)
+        return Encoded(sound, log_sizes, own, heard)
 
     def detect_language(self, encoded: Encoded, stop: Stop) -> tuple[str, float]:
         scores, _ = self._step(encoded, [self._start], self._decoder_start, stop)
         best, probability = _best(scores[0, self._start + 1 :][: len(self.languages)])
         return self.languages[best], probability
 
-    def decode(
-        self, encoded: Encoded, language: str, limit: int, draft: Sequence[int], stop: Stop
-    ) -> Decoding:
-        prompt = unread = self._prompt(language)
+    def decode(self, encoded: Encoded, request: Request, stop: Stop) -> Decoding:
+        prompt = unread = self._prompt(request)
+        limit, draft = request.limit, request.draft
         past, total = self._decoder_start, 0.0
         tokens: list[int] = []
         while len(tokens) < limit and self._end not in tokens[-1:]:
@@ -105,12 +103,17 @@ class QuickEngine(Engine):
             scores, past = self._step(encoded, [*unread, *guesses], past, stop)
             if not tokens:
                 # Both before suppression: for a noise, much of the weight is on "[" and "(".
-                no_speech = float(_probabilities(scores[0])[prompt[-1] - 1])
+                no_speech = float(_probabilities(scores[prompt.index(self._start)])[prompt[-1] - 1])
                 openings = _probabilities(scores[len(prompt) - 1, : self._end])
                 scores[len(prompt) - 1, self._never_first] = -np.inf
             scores[:, self._never] = -np.inf
             for row, guess in zip(scores[len(unread) - 1 :], [*guesses, None], strict=True):
+                if not request.repeats:
+                    row[repeating(tokens)] = -np.inf
                 token, probability = _best(row[: self._end + 1])
+                if token == self._end and probability < request.least_end:
+                    token = int(row[: self._end].argmax())
+                    probability *= math.exp(row[token] - row[self._end])
                 tokens.append(token)
                 total += math.log(probability)
                 if token != guess:
@@ -151,6 +154,13 @@ def continuation(draft: Sequence[int], tokens: Sequence[int]) -> Sequence[int]:
     *matches, _ = SequenceMatcher(None, draft, tokens, autojunk=False).get_matching_blocks()
     shift = matches[-1].a - matches[-1].b if matches else 0
     return draft[len(tokens) + shift :]
+
+
+def repeating(tokens: Sequence[int]) -> list[int]:
+    """The next tokens that would end a run which has come before."""
+    last = tuple(tokens[1 - NO_REPEAT :])
+    runs = zip(*(tokens[start:] for start in range(NO_REPEAT)), strict=False)
+    return [run[-1] for run in runs if run[:-1] == last]
 
 
 def _best(scores: Floats) -> tuple[int, float]:

@@ -51,6 +51,7 @@ class STT(voiceagents.STT):
         self._language = language and language.lower().replace("_", "-").partition("-")[0]
         self._interims = interims
         self._call: Memory | None = None
+        self._listeners: set[Listener] = set()
         self._worker = Worker("whisper")
         self._engine = cache(partial(_open, model, self._language, device, compute_type, threads))
 
@@ -71,7 +72,10 @@ class STT(voiceagents.STT):
             yield await self.transcribe(AudioFrame.join([frame async for frame in audio]))
             return
         memory = self._call or Memory(self._language)
-        listener = Listener(lambda run: self._hear(run, memory, background=True))
+        listener = Listener(
+            partial(self._hear, memory=memory, background=True), self._listeners.__len__
+        )
+        self._listeners.add(listener)
         told = ""
         try:
             async for interim in listener.interims(audio):
@@ -83,6 +87,7 @@ class STT(voiceagents.STT):
             else:
                 yield await self._transcribe(listener.samples, memory)
         finally:
+            self._listeners.discard(listener)
             listener.stop()
             if len(listener.samples) > self.rehear_seconds * LISTENING_RATE:
                 memory.last = None  # it will not be heard again, and its encoding is large
@@ -92,7 +97,7 @@ class STT(voiceagents.STT):
         while len(samples):  # a job a piece, so that a long recording does not hold up live calls
             long = len(samples) > LONGEST
             piece = await self._worker.run(partial(first_piece, samples)) if long else samples
-            hearing = await self._hear(Pass(piece, hurry=True), memory)
+            hearing = await self._hear(Pass(piece), memory)
             samples = samples[len(hearing.samples) :]
             if hearing.text:
                 texts.append(hearing.text)
@@ -105,7 +110,7 @@ class STT(voiceagents.STT):
         def job() -> Hearing:
             run.started = True
             engine, language = self._engine(), memory.language
-            memory.last = hear(engine, run.samples, language, memory.last, run.hurry, stop)
+            memory.last = hear(engine, run.samples, language, memory.last, stop)
             if memory.last.sure_of_language:
                 memory.language = memory.last.language
             return memory.last
