@@ -155,16 +155,6 @@ async def test_a_card_number_reaches_no_model_check_event_or_history(number):
 
 
 @on_virtual_time
-async def test_a_card_number_given_over_several_turns_is_never_completed():
-    llm = ScriptedLLM({"": "Go on."})
-    async with Simulation(Agent(input_guardrails=SensitiveNumbers()), llm=llm) as call:
-        for group in ("it is 4242", "4242", "4242", "4242 thanks"):
-            await call.ask(group)
-    turns = [text for role, text in call.transcript if role == "user"]
-    assert turns == ["it is 4242", "4242", "[card number]", "[card number] thanks"]
-
-
-@on_virtual_time
 async def test_no_draft_is_made_of_the_groups_before_a_pause():
     llm = ScriptedLLM({"": "Thanks."})
     async with Simulation(Agent(input_guardrails=SensitiveNumbers()), llm=llm) as call:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from os.path import commonprefix
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack, overload
 
 from voiceagents.errors import ConfigError
@@ -84,6 +85,10 @@ class Guardrail:
         verdict: Verdict | None = await consult(self._function, ctx, text)
         return verdict
 
+    async def check_turn(self, ctx: "AgentContext", text: str, start: int) -> Verdict | None:
+        """`check`, on input. The new turn begins at `start`, after earlier ones read with it."""
+        return await self.check(ctx, text)
+
     def unfinished(self, text: str) -> object:
         """True holds the end of the agent's text back, to be judged with the piece after it."""
         return not ends_sentence(text)
@@ -128,3 +133,11 @@ def guardrail(
     if function is None:
         return lambda function: Guardrail(function, **options)
     return Guardrail(function, **options)
+
+
+def beyond(known: str, text: str) -> str:
+    """What `text` adds to `known`. If a mask reaches back into `known`, it starts at the mask."""
+    if text.startswith(known):
+        return text[len(known) :]
+    shared = commonprefix([known, text])  # noqa: RUF071  (they are not paths)
+    return text[max(shared.rfind(" "), 0) :]

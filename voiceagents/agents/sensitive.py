@@ -1,37 +1,31 @@
 """A guardrail for card, bank account and social security numbers, in digits or in words."""
 
+import asyncio
 import re
-import unicodedata
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from functools import reduce
 from itertools import accumulate
 from typing import TYPE_CHECKING, Literal
+from weakref import WeakKeyDictionary
 
-from voiceagents.agents.guardrails import Guardrail, Verdict
+from voiceagents.agents import card_parts
+from voiceagents.agents.card_parts import CARD_MASK, ISSUER, REMEMBERED, Context
+from voiceagents.agents.digit_runs import GAP, PART, runs_in
+from voiceagents.agents.guardrails import Guardrail, Verdict, beyond
+from voiceagents.chat import ChatMessage
 from voiceagents.errors import ConfigError
 
 if TYPE_CHECKING:
     from voiceagents.agents.context import AgentContext
 
-MASKS = {"iban": "[account number]", "card": "[card number]", "ssn": "[social security number]"}
+Span = tuple[int, int, str]  # a start, an end and a mask
 
-_SMALL = (
-    "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen "
-    "fifteen sixteen seventeen eighteen nineteen"
-)
-_TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
-_VALUES = {word: str(value) for value, word in enumerate(_SMALL.split())}
-_VALUES |= {word: f"{value}0" for value, word in enumerate(_TENS.split(), 2)}
-_VALUES |= {"oh": "0", "o": "0", "nought": "0", "hundred": "00", "thousand": "000"}
-_REPEATS = {"double": 2, "triple": 3, "quadruple": 4}
+MASKS = {"iban": "[account number]", "card": CARD_MASK, "ssn": "[social security number]"}
+QUICK = 2000  # characters that take less time to judge than the hop to a thread would
 
-_PART = rf"\d+|(?<![^\W\d_])(?:{'|'.join([*_VALUES, *_REPEATS])})(?![^\W\d_])"
-_GAP = r"(?:[\W_]|(?<![^\W_])(?:u[hm]+|erm?|and|then|dash|space)\b){0,16}"
-_PARTS = re.compile(_PART, re.IGNORECASE)
-_GAPS = re.compile(_GAP, re.IGNORECASE)
-_OPEN_END = re.compile(rf"(?:{_PART}){_GAP}$|\b(?-i:[A-Z]{{2}}\d\d(?: ?[A-Z\d]){{,30}})\W*$", re.I)
-
+_ANY_NUMBER = re.compile(PART, re.IGNORECASE)
+_OPEN_END = re.compile(rf"(?:{PART}){GAP}$|\b(?-i:[A-Z]{{2}}\d\d(?: ?[A-Z\d]){{,30}})\W*$", re.I)
 _CARD = re.compile(r"3[47]\d{13}|3[0689]\d{12}|(?:2[2-7]|35|[456]\d)\d{14}|[46]\d{18}")
-_ISSUER = re.compile(r"2[2-7]|[3-6]")
 _CARD_NAMED = re.compile(r"\b(?:card(?: number)?|visa|mastercard|amex)(?: is|['’]s)?[ :,]*$", re.I)
 _SSN = re.compile(r"(?!000|666|9)\d{3} (?!00)\d\d (?!0000)\d{4}")
 _SSN_NAMED = re.compile(r"\b(?:social|ssn)\b\D{,40}$", re.IGNORECASE)
@@ -51,85 +45,99 @@ class SensitiveNumbers(Guardrail):
         *,
         action: Literal["redact", "block"] = "redact",
     ) -> None:
-        super().__init__(self._judge)
+        super().__init__()
         if not set(kinds) <= MASKS.keys() or action not in ("redact", "block"):
             raise ConfigError(
                 f"SensitiveNumbers takes a list of {', '.join(MASKS)}, and 'redact' or 'block'."
             )
         self._kinds = [kind for kind in MASKS if kind in kinds]
         self._action = action
+        # A blocked turn leaves no mask in history to show that a card is being given.
+        self._blocked_at = WeakKeyDictionary[object, int]()
 
     async def check(self, ctx: "AgentContext", text: str) -> Verdict | None:
-        # A turn takes less time than the hop to a thread would.
-        return self._judge(text) if len(text) < 2000 else await super().check(ctx, text)
+        return (
+            self._judge(text) if len(text) < QUICK else await asyncio.to_thread(self._judge, text)
+        )
+
+    async def check_turn(self, ctx: "AgentContext", text: str, start: int) -> Verdict | None:
+        if not (
+            "card" in self._kinds and ctx.cast.call.attended and _ANY_NUMBER.search(text, start)
+        ):
+            return await self.check(ctx, text)
+        messages, blocked = ctx.history.messages, self._blocked_at.get(ctx.session)
+        lately = blocked is not None and len(messages) - blocked <= 2 * REMEMBERED
+        recent = _recent(messages)
+
+        def judge() -> Verdict | None:
+            return self._judge(text, start, reduce(Context.after, recent, Context(card=lately)))
+
+        size = len(text) + sum(len(message.text) for message in recent)
+        verdict = judge() if size < QUICK else await asyncio.to_thread(judge)
+        if verdict and verdict.action == "block":
+            self._blocked_at[ctx.session] = len(messages)
+        return verdict
 
     def unfinished(self, text: str) -> object:
         return _OPEN_END.search(text[-80:])
 
     def holds_draft(self, text: str) -> object:
         """The groups before a pause are not yet known for what they are."""
-        return any(
-            len("".join(groups)) >= 4 and _GAPS.fullmatch(text, end)
-            for _, end, groups in _numbers(text)
-        )
+        return card_parts.may_go_on(text[-QUICK:])
 
-    def _judge(self, text: str) -> Verdict | None:
-        found = []
+    def _judge(self, text: str, start: int = 0, context: Context | None = None) -> Verdict | None:
+        """With a `context`, the text from `start` is a caller's turn, which may hold a part."""
+        before, found = text[:start], []
         for kind in self._kinds:
-            kept, at = [], 0
-            for start, end in _FINDERS[kind](text):
-                if start >= at:
-                    kept.append(text[at:start] + MASKS[kind])
-                    at = end
-            found += [kind] * bool(kept)
-            text = "".join(kept) + text[at:]
-        if not found:
-            return None
-        reason = ", ".join(found)
-        return Verdict.block(reason) if self._action == "block" else Verdict.redact(text, reason)
+            spans = _FINDERS[kind](text) if kind != "card" else _cards(text, in_turn=bool(context))
+            found += [kind] * ((masked := _masked(text, spans)) != text)
+            text = masked
+        if found and self._action == "block":
+            return Verdict.block(", ".join(found))
+        if context:
+            turn = beyond(before, text)
+            if (masked := _masked(turn, card_parts.parts_of(turn, context))) != turn:
+                if self._action == "block" and CARD_MASK in masked:
+                    return Verdict.block("card")
+                text = text.removesuffix(turn) + masked
+                found += ["card"] * ("card" not in found)
+        return Verdict.redact(text, ", ".join(found)) if found else None
 
 
-def _numbers(text: str) -> Iterator[tuple[int, int, list[str]]]:
-    """Each stretch of nothing but numbers: where it lies, and its groups of digits."""
-    runs: list[list[re.Match[str]]] = []
-    for part in _PARTS.finditer(text):
-        if runs and _GAPS.fullmatch(text, runs[-1][-1].end(), part.start()):
-            runs[-1].append(part)
-        else:
-            runs.append([part])
-    for run in runs:
-        yield run[0].start(), run[-1].end(), _groups([part[0].casefold() for part in run])
+def _recent(messages: list[ChatMessage]) -> list[ChatMessage]:
+    """Counted in replies, as any number of the caller's turns may be waiting for their checks."""
+    replies = [at for at, message in enumerate(messages) if message.role == "assistant"]
+    return messages[replies[-REMEMBERED] if len(replies) > REMEMBERED else 0 :]
 
 
-def _groups(parts: list[str]) -> list[str]:
-    groups: list[str] = []
-    for before, part in zip(["", *parts], parts, strict=False):
-        digits = _VALUES.get(part) or "".join(str(unicodedata.digit(c, "")) for c in part)
-        if before in _TENS.split() and part in _SMALL.split()[1:10]:  # "forty one"
-            groups[-1] = groups[-1][0] + digits
-        elif digits:
-            groups.append(digits[0] * (_REPEATS.get(before, 1) - 1) + digits)
-    return groups
+def _masked(text: str, spans: Iterable[Span]) -> str:
+    kept, at = [], 0
+    for start, end, mask in spans:
+        if start >= at:
+            kept.append(text[at:start] + mask)
+            at = end
+    return "".join(kept) + text[at:]
 
 
-def _cards(text: str) -> Iterator[tuple[int, int]]:
+def _cards(text: str, *, in_turn: bool) -> Iterator[Span]:
     """The whole stretch goes, as an expiry date and a security code often follow."""
-    for start, end, groups in _numbers(text):
+    for start, end, groups in runs_in(text):
         digits, edges = "".join(groups), {0, *accumulate(map(len, groups))}
         windows = (digits[a : a + n] for a in edges for n in (14, 15, 16, 19) if a + n in edges)
         # Keyed in with no gap, a card may run on into other digits.
         whole = any(_is_card(each) for each in (*windows, *(g[:16] for g in groups)))
-        if whole or _is_part_of_card(text[max(0, start - 30) : start], groups):
-            yield start, end
+        before = text[max(0, start - 30) : start]
+        if whole or _is_part_of_card(before, groups):
+            yield start, end, card_parts.mask(len(digits)) if in_turn else CARD_MASK
+        elif not in_turn and before.rstrip(" .,").endswith(CARD_MASK) and len(digits) in (4, 8):
+            yield start, end, CARD_MASK
 
 
 def _is_part_of_card(before: str, groups: list[str]) -> bool:
     """A turn may end in mid-number, and a misheard digit fails Luhn's check."""
     digits = "".join(groups)
-    if before.rstrip(" .,").endswith(MASKS["card"]):
-        return len(digits) in (4, 8)
     named = len(digits) >= 8 and _CARD_NAMED.search(before)
-    return bool(_ISSUER.match(digits) and (named or [*map(len, groups)] == [4, 4, 4]))
+    return bool(ISSUER.match(digits) and (named or [*map(len, groups)] == [4, 4, 4]))
 
 
 def _is_card(digits: str) -> bool:
@@ -139,23 +147,23 @@ def _is_card(digits: str) -> bool:
     return sum(sum(divmod(value, 10)) for value in doubled) % 10 == 0  # Luhn's check
 
 
-def _ssns(text: str) -> Iterator[tuple[int, int]]:
+def _ssns(text: str) -> Iterator[Span]:
     """It has no check digit, so it needs its usual groups or its name."""
-    for start, end, groups in _numbers(text):
+    for start, end, groups in runs_in(text):
         named = len("".join(groups)) == 9 and _SSN_NAMED.search(text[max(0, start - 50) : start])
         if named or _SSN.fullmatch(" ".join(groups)):
-            yield start, end
+            yield start, end, MASKS["ssn"]
 
 
-def _ibans(text: str) -> Iterator[tuple[int, int]]:
+def _ibans(text: str) -> Iterator[Span]:
     for match in _IBAN.finditer(text):
         for word in re.finditer(r"\w+", match[1]):
             code = re.sub(r"\W", "", match[1][: word.end()])
             if len(code) < 15 or not code.isascii() or sum(map(str.isdigit, code)) < 8:
                 continue
             if int("".join(str(int(c, 36)) for c in code[4:] + code[:4])) % 97 == 1:
-                yield match.start(), match.start() + word.end()
+                yield match.start(), match.start() + word.end(), MASKS["iban"]
                 break
 
 
-_FINDERS = {"iban": _ibans, "card": _cards, "ssn": _ssns}
+_FINDERS = {"iban": _ibans, "ssn": _ssns}

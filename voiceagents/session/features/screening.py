@@ -4,9 +4,8 @@ import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from os.path import commonprefix
 
-from voiceagents.agents.guardrails import Guardrail, Verdict
+from voiceagents.agents.guardrails import Guardrail, Verdict, beyond
 from voiceagents.errors import BlockedError
 from voiceagents.events import GuardrailEvent, Side
 from voiceagents.session.call import Call
@@ -65,7 +64,11 @@ class Screen:
         try:
             async with limit:
                 await self.role.ctx.cast.shared.resources.load([guardrail])  # if added in mid-call
-                verdict = await guardrail.check(self.role.ctx, whole)
+                verdict = await (
+                    guardrail.check_turn(self.role.ctx, whole, len(before))
+                    if self.side == "input"
+                    else guardrail.check(self.role.ctx, whole)
+                )
             if verdict is None:
                 return None
             if not (isinstance(verdict, Verdict) and isinstance(verdict.text, str)):
@@ -127,11 +130,3 @@ class Screen:
                 held = []
         if held:
             yield held
-
-
-def beyond(known: str, text: str) -> str:
-    """What `text` adds to `known`. If a mask reaches back into `known`, it starts at the mask."""
-    if text.startswith(known):
-        return text[len(known) :]
-    shared = commonprefix([known, text])  # noqa: RUF071  (they are not paths)
-    return text[max(shared.rfind(" "), 0) :]

@@ -1,0 +1,59 @@
+"""The numbers in a transcript, whether they are written in digits or in words."""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+from typing import NamedTuple
+
+_SMALL = (
+    "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen "
+    "fifteen sixteen seventeen eighteen nineteen"
+)
+_TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
+_VALUES = {word: str(value) for value, word in enumerate(_SMALL.split())}
+_VALUES |= {word: f"{value}0" for value, word in enumerate(_TENS.split(), 2)}
+_VALUES |= {"oh": "0", "o": "0", "nought": "0", "hundred": "00", "thousand": "000"}
+_REPEATS = {"double": 2, "triple": 3, "treble": 3, "quadruple": 4}
+
+PART = rf"\d+|(?<![^\W\d_])(?:{'|'.join([*_VALUES, *_REPEATS])})(?![^\W\d_])"
+GAP = r"(?:[\W_]|(?<![^\W_])(?:u[hm]+|erm?|and|then|dash|space)\b){0,16}"
+_PARTS = re.compile(PART, re.IGNORECASE)
+_GAPS = re.compile(GAP, re.IGNORECASE)
+
+
+class Run(NamedTuple):
+    """A stretch of nothing but numbers."""
+
+    start: int
+    end: int
+    groups: list[str]
+
+    @property
+    def digits(self) -> str:
+        return "".join(self.groups)
+
+    def ends(self, text: str) -> bool:
+        return bool(_GAPS.fullmatch(text, self.end))
+
+
+def runs_in(text: str) -> Iterator[Run]:
+    runs: list[list[re.Match[str]]] = []
+    for part in _PARTS.finditer(text):
+        if runs and _GAPS.fullmatch(text, runs[-1][-1].end(), part.start()):
+            runs[-1].append(part)
+        else:
+            runs.append([part])
+    for run in runs:
+        if groups := _groups([part[0].casefold() for part in run]):
+            yield Run(run[0].start(), run[-1].end(), groups)
+
+
+def _groups(parts: list[str]) -> list[str]:
+    groups: list[str] = []
+    for before, part in zip(["", *parts], parts, strict=False):
+        digits = _VALUES.get(part) or "".join(str(unicodedata.digit(c, "")) for c in part)
+        if before in _TENS.split() and part in _SMALL.split()[1:10]:  # "forty one"
+            groups[-1] = groups[-1][0] + digits
+        elif digits:
+            groups.append(digits[0] * (_REPEATS.get(before, 1) - 1) + digits)
+    return groups
