@@ -14,6 +14,7 @@ from voiceagents.events import AgentStateEvent, ClosedEvent, Event, UserMessageE
 from voiceagents.session.observer import LLMRequest, Observer
 from voiceagents.session.session import AgentSession
 from voiceagents.store import steps, tracks
+from voiceagents.store.blanking import Blanker
 from voiceagents.store.calls import indexed
 from voiceagents.store.database import Database
 from voiceagents.store.journal import Journal, Unsaved
@@ -41,6 +42,7 @@ class Recorder(Observer):
         self._session = session
         self._now = asyncio.get_running_loop().time
         self._tracks = [tracks.Track(side) for side in (tracks.CALLER, tracks.AGENT) if audio]
+        self._blanker = Blanker() if audio else None
         self._entries: list[tuple[str, object]] = []
         self._numbers = count()
         self._began = 0.0
@@ -70,6 +72,8 @@ class Recorder(Observer):
 
     def event(self, event: Event) -> None:
         self._entries.append(("events", event))
+        if self._blanker:
+            self._blanker.event(event)
         if isinstance(event, AgentStateEvent):
             self._agent = self._agent or event.agent
         self._turns += isinstance(event, UserMessageEvent)
@@ -77,7 +81,8 @@ class Recorder(Observer):
             self._closed = event
 
     def heard(self, frame: AudioFrame) -> None:
-        if self._tracks:
+        if self._blanker:
+            self._blanker.heard(frame.duration, screened=self._session.screens_input)
             # A copy, as a transport may fill the same buffer again.
             frame = AudioFrame(frame.samples.copy(), frame.sample_rate)
             self._tracks[tracks.CALLER].add(frame, self._now() - self._began)
@@ -90,6 +95,8 @@ class Recorder(Observer):
         # These words have not yet passed the input guardrails, which may redact them.
         step = steps.dump_step(signal, now, commands, withhold=self._session.screens_input)
         self._entries.append(("steps", step))
+        if self._blanker:
+            self._blanker.decided(commands)
 
     def requested(self, request: LLMRequest) -> None:
         times = {name: getattr(request, name) for name in ("began", "first_output", "ended")}
@@ -102,6 +109,8 @@ class Recorder(Observer):
         self._entries.append(("requests", entry))
 
     async def aclose(self) -> None:
+        if self._blanker:
+            self._blanker.close()
         if self._unsaved:
             await self._journal.finish(self._unsaved)
 
@@ -109,8 +118,9 @@ class Recorder(Observer):
         entries, self._entries = self._entries, []
         if entries:
             unsaved.entries.append((next(self._numbers), entries))
-        for track in self._tracks:
-            for run in track.take():
+        if self._blanker:
+            caller, agent = (track.take() for track in self._tracks)
+            for run in (*self._blanker.release(caller), *agent):
                 if room:
                     unsaved.add_audio(next(self._numbers), run)
                 else:
