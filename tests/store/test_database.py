@@ -21,7 +21,6 @@ from voiceagents import AgentDefinition, ConfigError, DatabaseError, Store, repl
 from voiceagents.store import migrations, schema
 from voiceagents.store.report import render
 
-FIRST_FORMAT = Path(__file__).with_name("format-0001.sql")
 IN_POSTGRESQL = {
     " CHAR(32)": " UUID",
     " DATETIME ": " TIMESTAMP ",
@@ -50,9 +49,10 @@ def restore(dump, url, request):
     request.getfixturevalue("postgres").sql(dump, url)
 
 
-async def test_a_database_of_the_first_format_opens_whole(url, request):
-    """Never make the file again: it stands for the databases that users have."""
-    dump = FIRST_FORMAT.read_text("utf-8")
+@pytest.mark.parametrize("format", sorted(p.stem for p in migrations.FOLDER.glob("versions/*.py")))
+async def test_a_database_of_each_format_opens_whole(url, request, format):
+    """Never make a file again: it stands for the databases that users have."""
+    dump = Path(__file__).with_name(f"format-{format}.sql").read_text("utf-8")
     assert set(re.findall(r"CREATE TABLE (\w+)", dump)) == set(re.findall(r'INTO "(\w+)', dump))
     restore(dump, url, request)
     async with Store() as store:
@@ -64,7 +64,13 @@ async def test_a_database_of_the_first_format_opens_whole(url, request):
         )
         live = await store.agent_for("desk").get("desk", {"tenant": "acme"})
         assert "Bienvenue à Acme." in live.instructions
-        assert [p.version for p in await store.prompts.list("welcome")] == [1, 2]
+        shared = [p for p in await store.prompts.list("welcome") if not p.metadata]
+        assert [(p.version, p.created_at.year) for p in shared] == [(1, 2027), (2, 2027)]
+        assert (await store.prompts.save("welcome", "Hello.")).version == 3
+        [waiting] = await store.mailbox.list(clerk.id)
+        rivals = await store.prompts.template("welcome", None, {"tenant": "rival"})
+        later = ("Rival's own.", ["Filed."]) if format > "0001" else ("Hello.", [])
+        assert (rivals, [write["result"] for write in waiting.writes]) == later
         assert await store.facts.list(tenant="acme", caller="ada") == ["Likes tea."]
         await store.mailbox.send("This too.", to="clerk", sender=desk)
         await store.mailbox.work(answer, until_idle=True)

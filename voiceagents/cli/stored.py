@@ -4,7 +4,7 @@ import argparse
 import json
 import os
 import sys
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -65,6 +65,12 @@ def pairs(given: Iterable[str]) -> dict[str, Any]:
         if found.setdefault(key, value) != value:
             raise ConfigError(f"The key {key!r} has two values. Give it one.")
     return found
+
+
+def as_pairs(metadata: Mapping[str, object]) -> str:
+    from voiceagents.store.labels import as_text
+
+    return " ".join(f"{key}={as_text(value)}" for key, value in metadata.items())
 
 
 def typed(text: str) -> Any:

@@ -11,7 +11,7 @@ from sqlalchemy import Column, Connection, bindparam, delete, func, insert, sele
 from voiceagents.store import labels, prompt_rows
 from voiceagents.store.definition import AgentDefinition
 from voiceagents.store.errors import ConflictError, NotFoundError, StoreError
-from voiceagents.store.labels import Metadata
+from voiceagents.store.labels import Metadata, called
 from voiceagents.store.schema import agents, delegations, mail
 
 Edit = tuple[AgentDefinition | None, AgentDefinition]
@@ -20,11 +20,6 @@ Edit = tuple[AgentDefinition | None, AgentDefinition]
 
 def identity(agent: AgentDefinition) -> str:
     return labels.identity(agent.name, agent.metadata)
-
-
-def called(name: str, metadata: Metadata | None) -> str:
-    pairs = ", ".join(f"{key}={labels.as_text(value)}" for key, value in (metadata or {}).items())
-    return f"{name!r:.80} with {pairs:.200}" if pairs else f"{name!r:.80}"
 
 
 def _look_up(connection: Connection, key: Column[Any], value: Column[Any], keys: Any) -> Any:
@@ -109,8 +104,7 @@ def save(connection: Connection, edits: Sequence[Edit]) -> list[AgentDefinition]
     ]
     _check_names(connection, saved)
     _check_delegates(connection, edits)
-    for prompt in {(a.prompt.id, a.prompt.version) for a in saved if a.prompt}:
-        prompt_rows.find(connection, *prompt)
+    _check_prompts(connection, saved)
     changed = {old.id for old, _ in edits if old}
     numbers = _look_up(connection, agents.c.id, agents.c.number, changed)
     last = connection.scalar(select(func.max(agents.c.number))) or 0
@@ -161,6 +155,17 @@ def _check_names(connection: Connection, saved: Sequence[AgentDefinition]) -> No
                 f"There is already an agent named {called(agent.name, agent.metadata)}. "
                 "Update that one, or choose another name or other metadata."
             )
+
+
+def _check_prompts(connection: Connection, saved: Sequence[AgentDefinition]) -> None:
+    uses: dict[str, list[tuple[Metadata, int | None]]] = {}
+    for agent in saved:
+        if agent.prompt:
+            uses.setdefault(agent.prompt.id, []).append((agent.metadata, agent.prompt.version))
+    for id, users in uses.items():
+        owners = prompt_rows.Owners(connection, id, (metadata for metadata, _ in users))
+        for user in users:
+            owners.choose(*user)
 
 
 def _check_delegates(connection: Connection, edits: Sequence[Edit]) -> None:

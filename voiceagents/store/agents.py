@@ -90,6 +90,7 @@ class Agents:
         """It is refused while another agent delegates to this one, or mail waits for it."""
         key = as_id(id)
         await self._write(lambda db: rows.remove(db, rows.by_id(db, key)))
+        await self._database.purge()
 
     async def import_all(self, entries: Sequence[Entry], *, force: bool = False) -> Imported:
         """Create or replace all these agents, or none. `force` allows renames and stale edits."""

@@ -126,7 +126,9 @@ class Calls:
             found = {_find(connection, id).id for id in ids}
             return connection.execute(delete(calls).where(calls.c.id.in_(found))).rowcount
 
-        return await self._database.write(job)
+        count = await self._database.write(job)
+        await self._database.purge()
+        return count
 
     async def delete_where(
         self,
@@ -142,6 +144,8 @@ class Calls:
         removal, total = delete(calls).where(calls.c.id.in_(some)), 0
         while count := await self._database.write(lambda db: db.execute(removal).rowcount):
             total += count
+        if total:
+            await self._database.purge()
         return total
 
 

@@ -3,7 +3,7 @@
 import asyncio
 import graphlib
 import uuid
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
@@ -15,6 +15,7 @@ from voiceagents.agents.context import AgentContext
 from voiceagents.agents.options import Instructions
 from voiceagents.agents.skills import Skill
 from voiceagents.agents.templates import Prompt
+from voiceagents.chat import ChatContext
 from voiceagents.errors import ConfigError
 from voiceagents.session.app import VoiceApp
 from voiceagents.session.resources import Resources
@@ -24,6 +25,7 @@ from voiceagents.store.definition import AgentDefinition
 from voiceagents.store.errors import NotFoundError, told_to_model
 from voiceagents.store.labels import Metadata
 from voiceagents.store.last_known import LastKnown
+from voiceagents.store.mail_writes import Write, as_history
 from voiceagents.store.mailbox import Mail, Mailbox, colleagues
 from voiceagents.streams import invoke
 from voiceagents.tools.tool import Tool, Tools, Toolset, by_name, toolsets
@@ -35,6 +37,7 @@ NameSource = str | uuid.UUID | OfCall[str | uuid.UUID]
 MetadataSource = Metadata | OfCall[Metadata] | None
 
 LEAVE_WORK = "leave_work"
+RESUMED = "(An earlier attempt at this was cut short. Do only what it left undone.)"
 PATIENCE = 1.0  # seconds for which a call waits to learn of an edit
 SHARED_FIELDS = (
     *("description", "greeting", "stt", "llm", "tts"),
@@ -125,6 +128,9 @@ class Catalog:
             session.variables |= {"mail": message}
             sender = message.origin.get("agent")
             text = f"From your colleague {sender}: {message.text}" if sender else message.text
+            if message.writes:
+                _recall(agent, message.writes)
+                text += f"\n\n{RESUMED}"
             return (await agent.run(text, session=session)).text
 
         await self._mailbox.work(handle, metadata=self._fixed, until_idle=until_idle, stop=stop)
@@ -180,12 +186,24 @@ def _read(connection: Connection, name: str, metadata: Metadata | None) -> _Snap
         )
     reached = agent_rows.with_delegates(connection, [root])
     templates = {
-        id: prompt_rows.find(connection, agent.prompt.id, agent.prompt.version).template
-        for id, agent in reached.items()
-        if agent.prompt
+        id: prompt_rows.find(connection, a.prompt.id, a.prompt.version, a.metadata).template
+        for id, a in reached.items()
+        if a.prompt
     }
     team = colleagues(connection, root) if LEAVE_WORK in root.tools else []
     return _Snapshot(root, reached, templates, team)
+
+
+def _recall(root: Agent, writes: Sequence[Write]) -> None:
+    """Start each agent's history with what its tools have already done."""
+    agents, seen = [root], set()
+    while agents:
+        if id(agent := agents.pop()) not in seen:
+            seen.add(id(agent))
+            tools = agent.all_tools()
+            done = as_history(write for write in writes if write["tool"] in tools)
+            agent.chat_context = ChatContext([*agent.chat_context, *done])
+            agents += (each for each in agent.delegates if isinstance(each, Agent))
 
 
 async def _nobody(ctx: AgentContext) -> list[str]:

@@ -5,12 +5,13 @@ virtual ones included.
 """
 
 import asyncio
+import logging
 import os
 import threading
 import zlib
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Executor, Future
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from typing import Any, TypeVar
 
 from sqlalchemy import Connection, Table, func, select
@@ -19,14 +20,18 @@ from sqlalchemy.exc import SQLAlchemyError
 from sqlalchemy.ext.asyncio import AsyncEngine
 
 from voiceagents.errors import ConfigError, VoiceAgentsError, describe
-from voiceagents.store import migrations
+from voiceagents.store import migrations, sqlite_files
 from voiceagents.store.address import STATEMENT, VARIABLE, Address
 from voiceagents.store.errors import DatabaseError
 
 T = TypeVar("T")
 Job = Callable[[Connection], T]
 
-RETRY = 0.02  # seconds
+# In seconds.
+RETRY = 0.02
+READERS = 2.0  # for which a deletion waits for those who still read SQLite's log
+
+logger = logging.getLogger("voiceagents")
 
 
 def lock(connection: Connection, name: str) -> None:
@@ -72,6 +77,7 @@ class Database:
         self._thread: _Thread | None = None
         self._engine: AsyncEngine | None = None
         self._starting = threading.Lock()
+        self._stale_log = False  # SQLite's holds deleted rows
 
     def read(self, job: Job[T]) -> asyncio.Future[T]:
         """The job sees the database as it was at one moment."""
@@ -79,6 +85,11 @@ class Database:
 
     def write(self, job: Job[T]) -> asyncio.Future[T]:
         return self._start(self._transaction, job, True)
+
+    async def purge(self) -> None:
+        """Leave nothing of deleted rows in SQLite's files. PostgreSQL's are its server's affair."""
+        if self.address.is_sqlite:
+            await self._start(self._purge)
 
     async def aclose(self) -> None:
         if thread := self._thread:
@@ -132,7 +143,29 @@ class Database:
                 await connection.execution_options(isolation_level=level)
             result = await connection.run_sync(job)
             await connection.commit()
+            if writes and self._stale_log:
+                with suppress(SQLAlchemyError):  # the write itself has succeeded
+                    self._stale_log = not await connection.run_sync(sqlite_files.empty_log)
             return result
+
+    async def _purge(self) -> None:
+        engine = self._engine or await self._open()
+
+        async def run(job: Job[T]) -> T:
+            async with self._writing, engine.connect() as connection:
+                return await connection.run_sync(job)
+
+        try:
+            await run(sqlite_files.rebuild)
+            for _ in range(round(READERS / RETRY)):
+                if await run(sqlite_files.empty_log):
+                    return
+                await asyncio.sleep(RETRY)
+            cause = "another program is still reading it"
+        except SQLAlchemyError as error:
+            cause = describe(getattr(error, "orig", None) or error).rstrip(".")
+        self._stale_log = True
+        logger.warning("Deleted rows are still in the files of %s: %s.", self.address, cause)
 
     async def _open(self) -> AsyncEngine:
         def upgrade(connection: Connection) -> None:

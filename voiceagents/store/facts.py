@@ -48,9 +48,10 @@ class Facts:
         return await self._delete(_where(_key("tenant", tenant)))
 
     async def _delete(self, where: list[ColumnElement[bool]]) -> int:
-        return await self._database.write(
-            lambda db: db.execute(delete(facts).where(*where)).rowcount
-        )
+        removal = delete(facts).where(*where)
+        if count := await self._database.write(lambda db: db.execute(removal).rowcount):
+            await self._database.purge()
+        return count
 
     async def list(self, *, tenant: object, caller: object) -> list[str]:
         """Oldest first."""

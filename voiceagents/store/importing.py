@@ -35,7 +35,7 @@ def import_agents(connection: Connection, entries: Sequence[Entry], force: bool)
         id = (old or agent).id
         if any(each in ids for each in (key, agent.id, id)):
             raise ConflictError(
-                f"The agent {rows.called(agent.name, agent.metadata)} is there twice, by its "
+                f"The agent {labels.called(agent.name, agent.metadata)} is there twice, by its "
                 "name or its id. Remove or change one."
             )
         ids |= dict.fromkeys((key, agent.id, id), id)
@@ -57,8 +57,8 @@ def import_agents(connection: Connection, entries: Sequence[Entry], force: bool)
 def _check_overwrite(old: AgentDefinition, new: AgentDefinition) -> None:
     if rows.identity(old) != rows.identity(new):  # most likely an export, edited to make a copy
         raise ConflictError(
-            f"The file's {rows.called(new.name, new.metadata)} has the id of "
-            f"{rows.called(old.name, old.metadata)}. Remove the id to add an agent, "
+            f"The file's {labels.called(new.name, new.metadata)} has the id of "
+            f"{labels.called(old.name, old.metadata)}. Remove the id to add an agent, "
             "or replace that one with --force."
         )
     if new.version not in (0, old.version):

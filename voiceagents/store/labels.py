@@ -40,6 +40,11 @@ def as_text(value: object) -> str:
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
+def called(name: str, metadata: Metadata | None) -> str:
+    pairs = ", ".join(f"{key}={as_text(value)}" for key, value in (metadata or {}).items())
+    return f"{name!r:.80} with {pairs:.200}" if pairs else f"{name!r:.80}"
+
+
 def digest(*parts: object) -> str:
     """A key of a fixed size for any text."""
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]

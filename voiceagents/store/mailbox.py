@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 import uuid
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -20,8 +20,10 @@ from voiceagents.store.database import Database, lock
 from voiceagents.store.definition import AgentDefinition
 from voiceagents.store.errors import DatabaseError, NotFoundError, StoreError
 from voiceagents.store.labels import Metadata
+from voiceagents.store.mail_writes import MailWrites, Write
 from voiceagents.store.schema import mail
 from voiceagents.streams import alongside
+from voiceagents.tools.write_log import write_log
 
 LONGEST = 20_000  # characters
 ATTEMPTS = 5
@@ -46,6 +48,8 @@ class Mail:
     attempts: int = 0
     result: str | None = None
     """The handler's answer, or its last error."""
+    writes: Sequence[Write] = ()
+    """What the tools that write have done for it: each one's `tool`, `arguments` and `result`."""
 
 
 Handler = Callable[[Mail], Awaitable[object]]
@@ -79,7 +83,7 @@ class Mailbox:
                 if sender and isinstance(to, str)
                 else agent_rows.by_id(connection, as_id(to))
             )
-            new = Mail(uuid.uuid4(), recipient.id, text, origin or {}, datetime.now(UTC))
+            new = Mail(uuid.uuid4(), recipient.id, text, origin or {}, datetime.now(UTC), writes=[])
             free_at = _now(connection) + (self._lease if held else 0)
             connection.execute(insert(mail).values(**vars(new), free_at=free_at))
             return new
@@ -105,7 +109,7 @@ class Mailbox:
         """Handle messages one at a time. Any number of tasks and processes may do so at once.
 
         `metadata` leaves the mail of agents that lack it to other workers.
-        Setting `stop` lets the message in hand be finished, where cancelling would repeat it.
+        Setting `stop` lets the message in hand be finished, where cancelling leaves it to a retry.
         """
         take, failing = partial(self._take, metadata=metadata), False
         while not (stop and stop.is_set()):
@@ -127,7 +131,9 @@ class Mailbox:
     async def clear(self, agent: uuid.UUID | str) -> int:
         """Delete an agent's finished messages, and return how many there were."""
         removal = delete(mail).where(mail.c.recipient == as_id(agent), mail.c.state != "waiting")
-        return await self._database.write(lambda db: db.execute(removal).rowcount)
+        if count := await self._database.write(lambda db: db.execute(removal).rowcount):
+            await self._database.purge()
+        return count
 
     async def list(self, agent: uuid.UUID | str) -> list[Mail]:
         """Oldest first."""
@@ -155,15 +161,26 @@ class Mailbox:
             await self._renew(message)
             ours.reschedule(0)  # another worker has it now
 
-        outcome: dict[str, Any]
+        log = MailWrites(message.writes, lambda new: self._change(message, self._lease, writes=new))
+        outcome: dict[str, Any] = {}
+        token = write_log.set(log)
         try:
-            async with asyncio.timeout(None) as ours, alongside(keep):
-                result = await handle(message)
-            outcome = {"state": "done", "result": None if result is None else str(result)}
+            if not log.doubt:
+                async with asyncio.timeout(None) as ours, alongside(keep):
+                    result = await handle(message)
+                if log.unsaved:  # the handler has answered without that write
+                    raise log.unsaved
+                outcome = {"state": "done", "result": None if result is None else str(result)}
         except Exception as error:
             logger.error("Message %s: %s", message.id, describe(error), exc_info=loggable(error))
             state = "failed" if message.attempts >= ATTEMPTS else "waiting"
             outcome = {"state": state, "result": describe(error)}
+        finally:
+            write_log.reset(token)
+        if log.doubt:
+            logger.error("Message %s has failed: one of its writes needs checking.", message.id)
+            outcome = {"state": "failed", "result": log.doubt}
+        outcome["writes"] = log.writes
         while True:  # work that is done must not be done again for want of a note
             with suppress(DatabaseError):
                 await self._change(message, RETRY * 2 ** (message.attempts - 1), **outcome)

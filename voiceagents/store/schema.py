@@ -93,9 +93,13 @@ delegations = _table(
 prompts = _table(
     "prompts",
     _key("id", Words),
+    _key("owner", Text),  # a digest of the metadata
     _key("version", Integer),
+    _needed("label", Text),  # a digest of one of its keys and values
+    _needed("metadata", Json),
     _needed("template", Json),
     _needed("created_at", Moment),
+    Index("voiceagents_prompts_label", "id", "label"),
 )
 facts = _table(
     "facts",
@@ -115,6 +119,7 @@ mail = _table(
     _needed("attempts", Integer),
     _needed("free_at", Double),  # seconds on the database's clock, until which it is held
     _needed("result", Json),
+    _needed("writes", Json),
     Index("voiceagents_mail_recipient", "recipient", "state"),
     Index("voiceagents_mail_due", "state", "free_at"),
 )

@@ -125,17 +125,12 @@ async def _create(store: Store, args: argparse.Namespace) -> None:
 
 async def _list(store: Store, args: argparse.Namespace) -> None:
     """List agents, oldest first."""
-    from voiceagents.store.labels import as_text
-
     agents, total = await store.agents.list(
         pairs(args.metadata), limit=args.limit, offset=args.offset
     )
     if args.json:
         return print_json({"agents": [a.model_dump(mode="json") for a in agents], "total": total})
-    rows = [
-        (a.id, a.name, a.version, " ".join(f"{k}={as_text(v)}" for k, v in a.metadata.items()))
-        for a in agents
-    ]
+    rows = [(a.id, a.name, a.version, stored.as_pairs(a.metadata)) for a in agents]
     stored.print_table(("ID", "NAME", "VERSION", "METADATA"), rows, total)
 
 

@@ -1,0 +1,170 @@
+"""Words that should be gone are gone from the store."""
+
+import asyncio
+import random
+import re
+import sqlite3
+from contextlib import closing
+
+import numpy as np
+import pytest
+
+from tests.store.marks import sqlite_only
+from tests.store.test_records import newest, typed_call
+from voiceagents import (
+    Agent,
+    AgentDefinition,
+    AudioFrame,
+    SensitiveNumbers,
+    TurnOptions,
+    Verdict,
+    guardrail,
+)
+from voiceagents.store import database
+from voiceagents.testing import ScriptedLLM, SimulatedSTT, Simulation, on_virtual_time
+from voiceagents.testing.models import sound, words_in
+
+pytestmark = sqlite_only
+
+
+async def callers_words(store):
+    _, audio = await newest(store)
+    return words_in(AudioFrame(audio.frame.samples[:, 0], 16_000)) if audio else ""
+
+
+def recorded(store, checks, **options):
+    agent, llm = Agent(input_guardrails=checks), ScriptedLLM(lambda request: "Go on, I hear you.")
+    return Simulation(agent, llm=llm, observers=[store.recorder(audio=True)], **options)
+
+
+def on_secret(verdict, seconds=0):
+    async def check(text):
+        await asyncio.sleep(seconds)
+        return verdict if "secret" in text else None
+
+    return guardrail(check, timeout=30)
+
+
+@pytest.mark.parametrize("verdict", [Verdict.redact("*"), Verdict.block(), "no verdict"])
+@on_virtual_time
+async def test_only_the_turns_that_pass_are_in_the_audio_at_any_moment(store, verdict):
+    async with recorded(store, on_secret(verdict, 1.5)) as call:
+        await call.ask("good morning")
+        for _ in range(4):  # what a crash would leave
+            await call.say("a secret of some length")
+            assert await callers_words(store) == "good morning"
+        await call.until_done()
+        await call.ask("good night")
+        assert len(call.errors) == isinstance(verdict, str)
+    assert await callers_words(store) == "good morning good night"
+    _, audio = await newest(store)
+    assert audio.frame.duration == pytest.approx(call.now, abs=0.2)
+    assert audio.frame.samples[:, 1].any()
+
+
+@on_virtual_time
+async def test_each_group_of_a_card_is_blanked_and_so_is_sound_outside_any_turn(store):
+    async with recorded(store, SensitiveNumbers()) as call:
+        for words in ("hello", "5105", "1051 0510", "hang on", "5100"):
+            await call.ask(words)
+            await call.play(AudioFrame(np.pad(sound(0.0005, "blip"), (0, 16_000)), 16_000))
+    assert await callers_words(store) == "hello hang on"
+
+
+@pytest.mark.parametrize("seconds", [0, 20])
+@on_virtual_time
+async def test_a_hang_up_in_mid_turn_or_before_the_verdict_leaves_no_words(store, seconds):
+    async with recorded(store, on_secret(Verdict.redact("*"), seconds)) as call:
+        await call.say("the secret is")
+        await call.hang_up()
+    assert await callers_words(store) == ""
+
+
+@on_virtual_time
+async def test_words_that_no_guardrail_saw_are_blanked(store):
+    class Flaky(SimulatedSTT):
+        async def transcribe(self, audio):
+            if "garbled" in words_in(audio):
+                raise OSError("down")
+            return await super().transcribe(audio)
+
+    turn = TurnOptions(interruptions=False, over_protected="drop")
+    async with recorded(store, on_secret(None), stt=Flaky(), turn=turn) as call:
+        await call.say("first")
+        await call.until_speaking()
+        await call.ask("dropped")
+        await call.ask("garbled")
+        await call.ask("last")
+        assert call.errors
+    assert await callers_words(store) == "first last"
+
+
+def holding(folder, word):
+    return [path.name for path in folder.iterdir() if word.encode() in path.read_bytes()]
+
+
+async def test_every_kind_of_deletion_leaves_nothing_in_the_files(store, tmp_path):
+    await typed_call(store, "word-one", id="first")
+    await typed_call(store, "word-two", caller="ada")
+    await store.facts.add("word-three", tenant="t", caller="ada")
+    await store.facts.add("word-four", tenant="t", caller="bob")
+    await store.prompts.save("hi", "word-five " * 2000)
+    agent = await store.agents.create(AgentDefinition(name="desk", instructions="word-seven"))
+    await store.agents.update(agent.replace(instructions="Edited."))
+    await store.mailbox.send("word-six", to=agent.id)
+    await store.mailbox.work(lambda message: asyncio.sleep(0), until_idle=True)
+    assert holding(tmp_path, "word-seven")
+    for word, delete in {
+        "word-one": lambda: store.calls.delete("first"),
+        "word-two": lambda: store.calls.delete_where(caller="ada"),
+        "word-three": lambda: store.facts.forget(tenant="t", caller="ada"),
+        "word-four": lambda: store.facts.forget_tenant("t"),
+        "word-five": lambda: store.prompts.delete("hi"),
+        "word-six": lambda: store.mailbox.clear(agent.id),
+        "Edited.": lambda: store.agents.delete(agent.id),
+    }.items():
+        assert holding(tmp_path, word)
+        await delete()
+        assert not holding(tmp_path, word)
+    assert not holding(tmp_path, "word-seven")
+
+
+async def test_copies_that_sqlite_left_as_it_moved_rows_go_too(store, tmp_path):
+    def churn(connection):
+        dice, live, gone = random.Random(1), [], []
+        connection.execute("CREATE TABLE notes (key TEXT, text TEXT)")
+        connection.execute("CREATE INDEX by_key ON notes (key)")
+        for number in range(3000):
+            live.append(f"<{dice.getrandbits(40):010x}>")
+            rows = [(dice.choice(live[-8:]), "x" * dice.randrange(200)) for _ in range(3)]
+            connection.executemany("INSERT INTO notes VALUES (?, ?)", rows)
+            if number % 2 and number > 300:
+                gone.append(live.pop(dice.randrange(len(live))))
+                connection.execute("DELETE FROM notes WHERE key = ?", gone[-1:])
+        return set(gone)
+
+    def left():
+        return gone & set(re.findall("<.{10}>", (tmp_path / "store.db").read_text("latin-1")))
+
+    with closing(sqlite3.connect(tmp_path / "store.db")) as other:
+        other.execute("PRAGMA secure_delete = ON")
+        gone = churn(other)
+        other.commit()
+        other.execute("PRAGMA wal_checkpoint")
+    assert left()
+    await store.facts.add("A fact.", tenant="t", caller="ada")
+    await store.facts.forget_tenant("t")
+    assert not left()
+
+
+async def test_a_reader_that_stays_delays_the_clearing_only_until_the_next_write(
+    store, tmp_path, monkeypatch, caplog
+):
+    monkeypatch.setattr(database, "READERS", 0.04)
+    await store.facts.add("word-one", tenant="t", caller="ada")
+    with closing(sqlite3.connect(tmp_path / "store.db")) as reader:
+        reader.executescript("BEGIN; SELECT * FROM voiceagents_facts")
+        assert await store.facts.forget_tenant("t") == 1
+        assert "still in the files" in caplog.text
+    await store.facts.add("Another.", tenant="t", caller="ada")
+    assert not holding(tmp_path, "word-one")
