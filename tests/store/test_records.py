@@ -117,7 +117,7 @@ async def test_calls_at_once_keep_their_own_records_whatever_their_text_and_ids(
     )
     [summary], total = await store.calls.list(caller=odd)
     record = await store.calls.get(summary.id[:8])
-    assert (total, record.transcript[0]) == (1, ("user", odd))
+    assert (total, record.transcript[0]) == (1, ("user", HOSTILE + "\0\ufffd"))
     assert record.metadata["query"] == {"access_token": "[hidden]", "shop": odd}
     for n in range(5):
         [summary], _ = await store.calls.list(caller=str(n))

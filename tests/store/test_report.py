@@ -47,7 +47,7 @@ async def test_the_page_needs_nothing_else_plays_and_shows_hostile_text_as_text(
         await page.goto(path.as_uri())
         assert await page.locator("h1").inner_text() == f"{HOSTILE} with {HOSTILE}"
         said = await page.locator("li.user > p, li.agent > p, .result").all_inner_texts()
-        assert said == ["hello", "Good day.", HOSTILE + "?", HOSTILE, HOSTILE]
+        assert said == ["hello", "Good day.", HOSTILE + "\ufffd", HOSTILE, HOSTILE]
         counts = [await page.locator(what).count() for what in ("img", "script", "polygon", ".gap")]
         assert counts == [0, 1, 2, 2]
         await page.locator("li.agent button").last.click()
