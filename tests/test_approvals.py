@@ -88,7 +88,7 @@ async def test_a_yes_to_the_read_back_runs_the_tool_once(answer, delegated):
         await call.ask(answer)
     assert (call.said[2:], call.paid, call.decisions) == (["Refunded."], [20], [True])
     assert call.of(ApprovalRequestEvent)[0].arguments == {"amount": 20, "order": "A17"}
-    assert not call.of(FillerEvent) and call.of(TurnMetricsEvent)[-1].latency_ms < 2000
+    assert not call.of(FillerEvent) and call.of(TurnMetricsEvent)[-1].latency_ms < 2200
 
 
 @pytest.mark.parametrize("delegated", [False, True])

@@ -10,8 +10,8 @@ class WriteLog(Protocol):
     async def starting(self, call: ToolCall) -> ToolResult | None:
         """A result stands in for running the tool. If this raises, the tool does not run."""
 
-    async def finished(self, call: ToolCall, result: ToolResult | None) -> None:
-        """None: it only handed off. It is not called for a write whose outcome is unknown."""
+    async def finished(self, call: ToolCall, result: ToolResult) -> None:
+        """It is not called for a write whose outcome is unknown."""
 
 
 write_log: ContextVar[WriteLog | None] = ContextVar("write_log", default=None)

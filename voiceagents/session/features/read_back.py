@@ -18,7 +18,8 @@ from voiceagents.tools.answers import Meaning, Proposal, meaning_of
 
 READINGS = 3
 LONGEST = 1000  # characters, or about a minute
-SECOND_THOUGHTS = 1.2  # seconds after a yes: one for the caller, and the rest to notice them
+# Seconds after a yes. One is the caller's; the VAD misses a last "s" and is late for an "n".
+SECOND_THOUGHTS = 1.4
 NO_ANSWER = "The caller was asked to confirm it, and did not answer."
 MOVED_ON = "The caller has not agreed to it. Answer what they last said."
 

@@ -213,7 +213,7 @@ class ToolRounds:
             for _, each in _enclosing.get():
                 each.wrote.append(note)
         if log := write_log.get():
-            await log.finished(run.call, None if run.transfer else run.result)
+            await log.finished(run.call, run.result)
 
     async def _permitted(self, run: Run, tool: Tool) -> dict[str, Any]:
         """The arguments to run it with. Raises if it may not run, or not yet."""
