@@ -7,18 +7,19 @@ import uvloop
 
 from voiceagents import Agent, VoiceApp, serve
 
+PROFILES = {
+    "hosted": ("openai", "openai"),
+    "streaming": ("deepgram", "openai"),
+    "streaming-voice": ("deepgram", "cartesia"),
+    "local": ("whisper:{YARDSTICK_WHISPER}", "piper:{YARDSTICK_PIPER}"),
+}
+
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--port", type=int, required=True)
-parser.add_argument("--profile", choices=["hosted", "streaming", "local"], default="hosted")
+parser.add_argument("--profile", choices=PROFILES, default="hosted")
 args = parser.parse_args()
 
-local = args.profile == "local"
-hosted_stt = "deepgram" if args.profile == "streaming" else "openai"
-app = VoiceApp(
-    Agent(instructions="You are a voice assistant."),
-    stt=f"whisper:{os.environ['YARDSTICK_WHISPER']}" if local else hosted_stt,
-    llm="openai",
-    tts=f"piper:{os.environ['YARDSTICK_PIPER']}" if local else "openai",
-)
+stt, tts = (name.format_map(os.environ) for name in PROFILES[args.profile])
+app = VoiceApp(Agent(instructions="You are a voice assistant."), stt=stt, llm="openai", tts=tts)
 if __name__ == "__main__":
     uvloop.run(serve(app, port=args.port))

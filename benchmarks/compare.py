@@ -1,7 +1,8 @@
 """Measure voiceagents, LiveKit Agents and Pipecat back to back, on a folder of clips.
 
 A folder with no manifest.jsonl is taken to hold recordings of one English turn each, and is
-labelled first. The peers are installed into --peers, which needs uv.
+labelled first. The streaming parts play --natural, if it is given. The peers are installed into
+--peers, which needs uv.
 """
 
 import argparse
@@ -21,8 +22,8 @@ from voiceagents_plugins._files import model_file
 
 HERE = Path(__file__).resolve().parent
 VOICE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
-PARTS = ("hosted", "local", "load", "replay")
-OUR_LEVELS = (1, 50, 60, 70, 80, 100)
+PARTS = ("streaming", "streaming-voice", "hosted", "local", "load", "load-streaming", "replay")
+OUR_LEVELS = (1, 25, 50, 75, 100, 125, 150, 200)
 PEER_LEVELS = (1, 5, 10, 15, 20, 30)
 
 
@@ -52,35 +53,45 @@ def prepare(peers, results):
     asyncio.run(VoiceApp(Agent(), llm=None, stt=f"whisper:{folder}", tts=f"piper:{voice}").load())
 
 
+def labelled(folder, scratch):
+    """A folder of labelled clips, and how many turns the yardstick can play from it."""
+    if not (clips := folder.resolve()).is_dir():
+        sys.exit(f"{folder} is not a folder. Name one that holds recordings.")
+    if not (clips / "manifest.jsonl").exists():
+        label(clips, clips := scratch)
+    if not (count := len(load_clips(clips, ["turn"], max_seconds=12))):
+        sys.exit(f"{folder} has no English turn of up to 12 s.")
+    return clips, count
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("clips", type=Path)
+    parser.add_argument("--natural", type=Path, help="a folder of turns from real conversations")
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--bots", nargs="+", help="only these, such as voiceagents pipecat-tuned")
     parser.add_argument("--local-turns", type=int, default=26, help="these go one at a time")
-    parser.add_argument("--parallel", type=int, default=4, help="hosted calls at once")
+    parser.add_argument("--parallel", type=int, default=4, help="calls at once, except in local")
     parser.add_argument("--peers", type=Path, default=HERE.parent / ".bench/peers")
     parser.add_argument("--results", type=Path, default=HERE.parent / ".bench")
     args = parser.parse_args()
-    clips, peers, results = args.clips.resolve(), args.peers.resolve(), args.results.resolve()
-    if not clips.is_dir():
-        sys.exit(f"{args.clips} is not a folder. Name one that holds recordings.")
+    peers, results = args.peers.resolve(), args.results.resolve()
     results.mkdir(parents=True, exist_ok=True)
-    if not (clips / "manifest.jsonl").exists():
-        label(clips, clips := results / "clips")
-    if not (count := len(load_clips(clips, ["turn"], max_seconds=12))):
-        sys.exit(f"{args.clips} has no English turn of up to 12 s.")
+    scripted = labelled(args.clips, results / "clips")
+    natural = labelled(args.natural, results / "natural") if args.natural else scripted
     prepare(peers, results)
 
-    def options(part, bot):
-        if part == "load":
-            return ["load", "--calls", *(OUR_LEVELS if bot == "voiceagents" else PEER_LEVELS)]
-        if part == "local":
-            return ["turns", "--profile", part, "--turns", min(count, args.local_turns)]
-        return ["turns", "--turns", count, "--parallel", min(count, args.parallel)]
+    def options(part, bot, count):
+        if part.startswith("load"):
+            levels = OUR_LEVELS if bot == "voiceagents" else PEER_LEVELS
+            return ["load", "--profile", part.partition("-")[2] or "hosted", "--calls", *levels]
+        turns = min(count, args.local_turns) if part == "local" else count
+        parallel = 1 if part == "local" else min(count, args.parallel)
+        return ["turns", "--profile", part, "--turns", turns, "--parallel", parallel]
 
     failed = False
     for part in args.parts:
+        clips, count = natural if part.startswith("streaming") else scripted
         if part == "replay":
             beside = ["--beside", *results.glob("hosted-*.json")]
             done = run("turn_replay.py", clips, "--plot", results / "turns.png", *beside)
@@ -90,7 +101,8 @@ def main():
             if bot in (args.bots or [bot]):
                 where = ["--data", clips, "--label", bot, "--json", results / f"{part}-{bot}.json"]
                 limit = ["--time-limit", 300 + 20 * count]
-                done = run("-m", "yardstick", *options(part, bot), *where, *limit, "--", *command)
+                how = options(part, bot, count)
+                done = run("-m", "yardstick", *how, *where, *limit, "--", *command)
                 failed |= bool(done.returncode)
     if measured := sorted(results.glob("*-*.json")):
         run("-m", "yardstick", "table", *(f for f in measured if f.name.startswith(PARTS)))
