@@ -4,20 +4,31 @@ import asyncio
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from voiceagents.audio import AudioFrame
 from voiceagents.models.protocols import Transcript
 from voiceagents.streams import Channel, closing
+from voiceagents.turns.rehearing import loses_words
 
 # All in seconds.
 PRE_ROLL = 0.6  # given to STT from before the detected onset
 LONGEST_GAP = 2.0  # of a pause, given to STT when the caller goes on
 FALSE_START = 3.5  # the most that is given from before the onset, if it may have held words
 ONSET = 0.1  # of a pause, for an STT that has heard it
+REAL_PAUSE = 0.4
 LONGEST_PASS = 28.0  # bounds memory, and fits the window of batch recognisers
 
 Recognise = Callable[[AsyncIterator[AudioFrame]], AsyncIterator[Transcript | str]]
 Spawn = Callable[[Callable[[], Awaitable[None]]], asyncio.Task[None]]
+
+
+class _Known(NamedTuple):
+    """What an earlier pass found in the first frames of this one."""
+
+    words: str = ""
+    frames: int = 0
+    paused: bool = False
 
 
 @dataclass(eq=False)
@@ -30,6 +41,7 @@ class _Pass:
     finals: list[str] = field(default_factory=list)
     interim: str = ""
     error: Exception | None = None
+    known: _Known = field(default_factory=_Known)
 
 
 class Transcription:
@@ -84,12 +96,15 @@ class Transcription:
         if self._open:
             return
         audio, self._unsent, self._doubt_age = list(self._unsent), deque(), None
+        self._open = new = _Pass()
         if last := next(reversed(self._passes), None):
             if last.seconds <= rehear_seconds:
-                self._passes.pop(last).cancel()
+                whole = not (self._passes.pop(last).cancel() or last.error)
+                paused = sum(frame.duration for frame in audio) >= REAL_PAUSE
+                found = _Known(" ".join(last.finals), len(last.audio), paused)
+                new.known = found if whole else last.known
                 audio = last.audio + audio
             last.audio = []
-        self._open = new = _Pass()
         self._passes[new] = self._spawn(lambda: self._run(new))
         for frame in audio:
             self._push(frame)
@@ -117,13 +132,23 @@ class Transcription:
         self._earlier, self._passes, self._open = "", {}, None
 
     async def _run(self, one: _Pass) -> None:
+        audio, (words, frames, paused) = one.audio, one.known
         try:
-            async with closing(self._recognise(one.feed)) as transcripts:
-                async for item in transcripts:
-                    part = Transcript(item) if isinstance(item, str) else item
-                    one.interim = "" if part.final else part.text
-                    if part.final:
-                        one.finals.append(part.text)
-                    self._caption(self.text)
+            await self._read(one, one.feed)
+            if loses_words(words, " ".join([*one.finals, one.interim]), after_pause=paused):
+                one.finals, one.interim, rest = [words], "", Channel[AudioFrame]()
+                for frame in audio[frames:]:
+                    rest.put(frame)
+                rest.close()
+                await self._read(one, rest)
         except Exception as error:
             one.error = error
+
+    async def _read(self, one: _Pass, audio: AsyncIterator[AudioFrame]) -> None:
+        async with closing(self._recognise(audio)) as transcripts:
+            async for item in transcripts:
+                part = Transcript(item) if isinstance(item, str) else item
+                one.interim = "" if part.final else part.text
+                if part.final:
+                    one.finals.append(part.text)
+                self._caption(self.text)
