@@ -15,6 +15,7 @@ from voiceagents.turns.rehearing import loses_words
         ("Write to Olga dash Petrov at", "Write to Olga dash", False, True),
         ("Write to Olga dash Petrov at", "Write to Olga dash mail.net", True, True),
         ("Petrov at", "mail.net", True, True),
+        ("Write to Olga", "Write to Olga.", True, True),
         ("请把它寄到北京市朝阳区建国路", "请把它寄到", False, True),
         ("I drink a casino", "I drink occasionally", False, False),
         ("Thank you.", "No.", False, False),
@@ -25,7 +26,7 @@ from voiceagents.turns.rehearing import loses_words
     ],
 )
 def test_lost_words_are_told_from_a_better_reading(earlier, again, after_pause, lost):
-    assert loses_words(earlier, again, after_pause=after_pause) == lost
+    assert loses_words(earlier, again, gap=0.8 if after_pause else 0.1, speech=1.0) == lost
 
 
 @pytest.mark.parametrize("kept", [slice(0, 1), slice(-1, None), slice(0, 0)])

@@ -1,8 +1,12 @@
-"""Whether a recogniser that heard a turn again, with more after it, left out words that it had."""
+"""Whether a recogniser that heard a turn again, with more after it, left out a part of it."""
 
 from difflib import SequenceMatcher
 
 from voiceagents.turns.cues import words_of
+
+# In seconds.
+REAL_PAUSE = 0.4
+A_FEW_WORDS = 0.5
 
 # In letters, since a second hearing often joins, splits or respells words.
 DIGIT = 4  # about the length of its name
@@ -12,8 +16,8 @@ A_LONG_WORD = 7
 A_PHRASE = 15
 
 
-def loses_words(earlier: str, again: str, *, after_pause: bool) -> bool:
-    """Without a real pause between them, the earlier hearing may have ended on half a word."""
+def loses_words(earlier: str, again: str, *, gap: float, speech: float) -> bool:
+    """`again` covers the earlier audio, then `gap` seconds of pause and `speech` of speech."""
     old, new = "".join(words_of(earlier)), "".join(words_of(again))
     old_digits, new_digits = sum(map(str.isdigit, old)), sum(map(str.isdigit, new))
     shorter = len(old) - len(new) + (DIGIT - 1) * (old_digits - new_digits)
@@ -24,4 +28,8 @@ def loses_words(earlier: str, again: str, *, after_pause: bool) -> bool:
     lost_end = len(old) - shared_until
     if shared_until and min(shorter, lost_end) >= A_WORD:
         return True
-    return after_pause and new_digits == old_digits and lost_end >= A_LONG_WORD
+    if gap < REAL_PAUSE:
+        return False  # the earlier hearing may have ended on half a word
+    if old and new == old:
+        return speech >= A_FEW_WORDS
+    return new_digits == old_digits and lost_end >= A_LONG_WORD

@@ -16,7 +16,6 @@ PRE_ROLL = 0.6  # given to STT from before the detected onset
 LONGEST_GAP = 2.0  # of a pause, given to STT when the caller goes on
 FALSE_START = 3.5  # the most that is given from before the onset, if it may have held words
 ONSET = 0.1  # of a pause, for an STT that has heard it
-REAL_PAUSE = 0.4
 LONGEST_PASS = 28.0  # bounds memory, and fits the window of batch recognisers
 
 Recognise = Callable[[AsyncIterator[AudioFrame]], AsyncIterator[Transcript | str]]
@@ -28,7 +27,8 @@ class _Known(NamedTuple):
 
     words: str = ""
     frames: int = 0
-    paused: bool = False
+    seconds: float = 0.0
+    gap: float = 0.0  # seconds of pause after them
 
 
 @dataclass(eq=False)
@@ -100,8 +100,8 @@ class Transcription:
         if last := next(reversed(self._passes), None):
             if last.seconds <= rehear_seconds:
                 whole = not (self._passes.pop(last).cancel() or last.error)
-                paused = sum(frame.duration for frame in audio) >= REAL_PAUSE
-                found = _Known(" ".join(last.finals), len(last.audio), paused)
+                gap = sum(frame.duration for frame in audio)
+                found = _Known(" ".join(last.finals), len(last.audio), last.seconds, gap)
                 new.known = found if whole else last.known
                 audio = last.audio + audio
             last.audio = []
@@ -132,12 +132,13 @@ class Transcription:
         self._earlier, self._passes, self._open = "", {}, None
 
     async def _run(self, one: _Pass) -> None:
-        audio, (words, frames, paused) = one.audio, one.known
+        audio, known = one.audio, one.known
         try:
             await self._read(one, one.feed)
-            if loses_words(words, " ".join([*one.finals, one.interim]), after_pause=paused):
-                one.finals, one.interim, rest = [words], "", Channel[AudioFrame]()
-                for frame in audio[frames:]:
+            again, speech = " ".join([*one.finals, one.interim]), one.seconds - known.seconds
+            if loses_words(known.words, again, gap=known.gap, speech=speech - known.gap):
+                one.finals, one.interim, rest = [known.words], "", Channel[AudioFrame]()
+                for frame in audio[known.frames :]:
                     rest.put(frame)
                 rest.close()
                 await self._read(one, rest)

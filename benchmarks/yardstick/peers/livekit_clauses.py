@@ -2,7 +2,7 @@
 
 import re
 
-from livekit.agents import tokenize
+from livekit.agents.tokenize import BufferedSentenceStream, SentenceStream, SentenceTokenizer
 
 PIECE = re.compile(r"(?:\S*[^\s,;:.?!]\s+){0,5}\S+")  # up to a comma or stop, or six words
 
@@ -11,9 +11,9 @@ def split(text: str) -> list[tuple[str, int, int]]:
     return [(piece[0], *piece.span()) for piece in PIECE.finditer(text)]
 
 
-class ClauseTokenizer(tokenize.SentenceTokenizer):
+class ClauseTokenizer(SentenceTokenizer):
     def tokenize(self, text: str, *, language: str | None = None) -> list[str]:
         return PIECE.findall(text)
 
-    def stream(self, *, language: str | None = None) -> tokenize.SentenceStream:
-        return tokenize.BufferedSentenceStream(tokenizer=split, min_token_len=1, min_ctx_len=1)
+    def stream(self, *, language: str | None = None) -> SentenceStream:
+        return BufferedSentenceStream(tokenizer=split, min_token_len=1, min_ctx_len=1)
