@@ -169,7 +169,7 @@ class LevelVAD(VAD):
 async def test_a_reply_does_not_start_while_speech_may_be_resuming(levels, starts):
     llm = ScriptedLLM({"": "Noted."}, delay=0.1)
     async with Simulation(Agent(), llm=llm, vad=LevelVAD()) as call:
-        await call.say("one moment")
+        await call.say("book it")
         ended = call.now
         await call.play(AudioFrame(np.repeat(levels, 512).astype(np.int16), 16_000))
         first = call.sounds[0][0] - ended if call.sounds else None

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import pairwise
 
 TAIL = 200  # characters that are read of a turn's end, however long it is
@@ -43,9 +44,12 @@ def words_of(text: str) -> list[str]:
     return "".join(c if unicodedata.category(c)[0] in "LMN" else " " for c in letters).split()
 
 
+_phrase = lru_cache(maxsize=2048)(words_of)  # only for options' phrases, never a caller's words
+
+
 def made_of(text: str, phrases: Iterable[str]) -> bool:
     """Whether the text is nothing but these phrases, in any order and number."""
-    words, allowed = words_of(text), [words_of(phrase) for phrase in phrases]
+    words, allowed = words_of(text), [_phrase(phrase) for phrase in phrases]
     reached = {0}
     for start in range(len(words)):
         if start in reached:
@@ -66,7 +70,7 @@ def refusals_as_no(text: str) -> str:
 
 def ends_with(text: str, phrases: Iterable[str]) -> bool:
     words = words_of(text[-TAIL:])
-    return any(phrase and words[-len(phrase) :] == phrase for phrase in map(words_of, phrases))
+    return any(phrase and words[-len(phrase) :] == phrase for phrase in map(_phrase, phrases))
 
 
 def dictating(text: str) -> bool:

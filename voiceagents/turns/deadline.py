@@ -39,7 +39,8 @@ def after_words(
     if text.endswith("?"):
         return wait
     # One word gives the models little to go on, and they often doubt.
-    answered = began.asked and not expect and cues.made_of(text, options.answers)
+    brief = began.asked and not expect and len(text) < cues.TAIL
+    answered = brief and cues.made_of(text, options.answers)
     if answered and not text.endswith((",", *TRAILING)):
         return options.min_delay
     hesitates = cues.ends_with(text, options.hesitations)

@@ -136,8 +136,9 @@ class TurnMachine:
     def _in_passing(self, turn: _Turn, text: str) -> bool:
         options, began = self._options, turn.began
         phrases = [*options.backchannels, *(options.farewells if began.parting else ())]
-        said = text if words_of(text) in map(words_of, phrases) else refusals_as_no(text)
-        return (began.mid_reply or began.parting) and made_of(said, phrases)
+        if not ((began.mid_reply or began.parting) and made_of(text, phrases)):
+            return False
+        return refusals_as_no(text) == text or words_of(text) in map(words_of, phrases)
 
     def _advance(self, now: float) -> list[s.Command]:
         turn, pause = self._turn, self._pause

@@ -28,7 +28,13 @@ ENGLISH_BACKCHANNELS = (
 )
 ENGLISH_HESITATIONS = (
     *("um", "umm", "uh", "uhh", "uhm", "er", "erm", "and", "but", "or", "because"),
-    *("let me think", "let me see", "let me check", "let me look", "let's see"),
+    *("let me think", "let me think about it", "let me think about that", "let me see"),
+    *("let me check", "let me look", "let me have a look", "let's see", "hold on", "hang on"),
+    *(
+        f"{ask} {time}"
+        for ask in ("just a", "give me a", "hold on a", "hang on a", "wait a", "one")
+        for time in ("second", "sec", "moment")
+    ),
 )
 ENGLISH_FAREWELLS = (
     *("bye", "goodbye", "good bye", "thanks", "thank you", "you too", "cheers", "take care"),

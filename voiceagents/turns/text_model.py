@@ -66,7 +66,7 @@ class TextModel:
         w = self._weights
         size = len(w["state"])
         state = np.zeros(size, np.float32)
-        # `einsum`, as a matrix product would wake BLAS's threads, which then spin.
+        # A product of two matrices would wake BLAS's threads, which then spin.
         for given in np.einsum("te,eg->tg", w["words"][numbers], w["input"]) + w["bias"]:
             kept = state @ w["state"]
             gates = 0.5 + 0.5 * np.tanh(given[: 2 * size] + kept[: 2 * size])
