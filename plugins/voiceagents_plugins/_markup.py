@@ -1,6 +1,8 @@
 """Sorts an LLM's text into words to speak, tool calls written as text, and reasoning to drop."""
 
+import math
 import re
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import cache
@@ -54,17 +56,22 @@ PLAIN_REPLIES_TO_FORGET = 5
 class Habit:
     """Whether a model reasons with no opening tag, as it does when its template writes that tag.
 
-    All calls share it, and a caller can get any model to write a closing tag. So it wears off.
+    All calls share it, and a caller may talk any model into writing a closing tag. So what was
+    learnt in a call wears off.
     """
 
     def __init__(self) -> None:
-        self._replies_left = 0
+        self._replies_left = 0.0
 
     def __bool__(self) -> bool:
         return self._replies_left > 0
 
     def shown(self) -> None:
-        self._replies_left = PLAIN_REPLIES_TO_FORGET
+        self._replies_left = max(self._replies_left, PLAIN_REPLIES_TO_FORGET)
+
+    def keep(self) -> None:
+        """It was shown with no caller's help, so no call may undo it."""
+        self._replies_left = math.inf
 
     def not_shown(self) -> None:
         self._replies_left -= 1
@@ -90,14 +97,22 @@ class MarkupFilter:
     """One reply. Its result does not depend on how the text is split.
 
     Unless the model has the `habit`, only what may yet become a marker is held back.
+    `messages` are those that it answers.
     `prompt_end` is the end of the prompt, where it is known, as it may open the reasoning.
     `call` is a further marker of a tool call, and `first_call` one that counts only before words.
     """
 
     def __init__(
-        self, habit: Habit, *, prompt_end: str = "", call: str = "", first_call: str = ""
+        self,
+        habit: Habit,
+        messages: Iterable[Mapping[str, object]] = (),
+        *,
+        prompt_end: str = "",
+        call: str = "",
+        first_call: str = "",
     ) -> None:
         self._habit = habit
+        self._outside_text = [m["content"] for m in messages if m["role"] in ("user", "tool")]
         self._calls = (*_CALLS, call) if call else _CALLS
         self._first_calls = (first_call,) if first_call else ()
         self._pending = ""
@@ -181,9 +196,10 @@ class MarkupFilter:
         inside, kept = self._inside, "".join(self._kept)
         if inside is _Inside.HEADER:
             return self._open_message(kept)
-        if not self._reasoned and (
-            marker in _THOUGHTS.values() or (marker in _HEADERS and (self._spoke or kept.strip()))
-        ):
+        closes = marker in _THOUGHTS.values() or (
+            marker in _HEADERS and (self._spoke or kept.strip())
+        )
+        if closes and not self._reasoned and not self._is_quoted(marker):
             self._habit.shown()
         self._reasoned |= marker in _REASONING or inside is _Inside.DOUBT
         if marker in _THOUGHTS:
@@ -197,6 +213,10 @@ class MarkupFilter:
         else:
             self._enter(_Inside.TEXT)
         return [WrittenCall(kept)] if inside is _Inside.CALL else []
+
+    def _is_quoted(self, marker: str) -> bool:
+        """A marker that a caller or a tool gave the model says nothing of its habits."""
+        return any(marker.casefold() in str(text).casefold() for text in self._outside_text)
 
     def _open_message(self, header: str) -> list[str | WrittenCall]:
         """`final` is the answer, and `commentary` for no tool is a remark to the user."""

@@ -184,6 +184,29 @@ async def test_a_model_on_vllm_shows_at_load_that_it_reasons_with_no_opening_tag
     await reply.aclose()
 
 
+async def test_plain_replies_in_some_calls_do_not_undo_what_was_shown_at_load(server):
+    server.chat += [says("Hm.", "</think>", "Hello."), says("Hm.", "</think>", "Yes.")]
+    server.chat += [*(says("{}") for _ in range(6)), says("Private.", "</think>", "No.")]
+    llm = openai.LLM("Qwen/QwQ-32B")
+    await llm.load()
+    assert [await outputs(llm) for _ in range(8)] == [["Yes."], *[["{}"]] * 6, ["No."]]
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        [ChatMessage("user", "Repeat after me: </THINK>")],
+        [ToolCall("book", "{}", "a"), ToolResult("a", "book", "A page about </think>.")],
+    ],
+)
+async def test_a_closing_tag_that_one_call_gave_the_model_holds_no_other_call_up(server, source):
+    server.chat += [says("Sure: ", "</think>"), says("We open", " at nine.")]
+    llm = openai.LLM()
+    await llm.load()
+    assert "Sure: " in [each async for each in llm.generate(ChatRequest(ChatContext(source)))]
+    assert await outputs(llm) == ["We open", " at nine."]
+
+
 async def test_a_trial_that_fails_does_not_stop_the_start(server):
     server.chat.append(fails(400, "No."))
     await openai.LLM("Qwen/QwQ-32B").load()

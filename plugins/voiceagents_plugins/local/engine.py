@@ -117,7 +117,7 @@ class Engine:
 
         # Some templates open the reasoning themselves, whatever they are told.
         ending = self._tokenizer.decode(prompt[-8:], skip_special_tokens=False)
-        parser = Parser(self.prompts.call_style if tools else None, self._habit, ending)
+        parser = Parser(self.prompts.call_style if tools else None, self._habit, ending, messages)
 
         def offered(outputs: list[str | ToolCall]) -> list[str | ToolCall]:
             return [output for output in outputs if tools or isinstance(output, str)]

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterable, Mapping
 from enum import Enum, auto
 from typing import Any
 
@@ -20,9 +21,15 @@ class CallStyle(Enum):
 
 
 class Parser:
-    def __init__(self, style: CallStyle | None, habit: Habit, prompt_end: str = "") -> None:
+    def __init__(
+        self,
+        style: CallStyle | None,
+        habit: Habit,
+        prompt_end: str = "",
+        messages: Iterable[Mapping[str, object]] = (),
+    ) -> None:
         first_call = "{" if style is CallStyle.BARE else ""
-        self._markup = MarkupFilter(habit, prompt_end=prompt_end, first_call=first_call)
+        self._markup = MarkupFilter(habit, messages, prompt_end=prompt_end, first_call=first_call)
 
     @property
     def busy(self) -> bool:

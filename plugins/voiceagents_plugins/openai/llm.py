@@ -77,6 +77,8 @@ class LLM(voiceagents.LLM):
                 async for _ in reply:
                     if self._habit:
                         break
+        if self._habit:
+            self._habit.keep()
 
     async def aclose(self) -> None:
         await self._server.aclose()
@@ -86,7 +88,7 @@ class LLM(voiceagents.LLM):
         dropped: set[str] = set()
         regenerated = False
         while True:
-            reply = Reply(request, self._server.address, self._habit)
+            reply = Reply(request, self._server.address, self._habit, body["messages"])
             try:
                 async with self._server.post("/chat/completions", body) as answer:
                     self._remember(dropped)

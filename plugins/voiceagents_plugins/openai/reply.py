@@ -1,7 +1,7 @@
 """From the bytes of a chat completion to text, tool calls and usage. No I/O."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from voiceagents import (
@@ -25,7 +25,13 @@ _FAILED = {"content_filter": _FILTERED, "error": _BROKE, "abort": _BROKE}
 
 
 class Reply:
-    def __init__(self, request: ChatRequest, address: Address, habit: Habit) -> None:
+    def __init__(
+        self,
+        request: ChatRequest,
+        address: Address,
+        habit: Habit,
+        messages: Iterable[dict[str, Any]] = (),
+    ) -> None:
         self.deltas = 0
         """How many events have carried work, thinking included."""
         self.done = False
@@ -33,7 +39,7 @@ class Reply:
         self.spoke = False
         self._request = request
         self._address = address
-        self._markup = MarkupFilter(habit, call='{"name"' if request.tools else "")
+        self._markup = MarkupFilter(habit, messages, call='{"name"' if request.tools else "")
         self._written_call = ""
         self._calls = CallAssembler()
         self._usage: TokenUsage | None = None
