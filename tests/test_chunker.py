@@ -24,7 +24,8 @@ def pieces(tokens):
         ["The fund as a whole holds 3 million USD", " in cash today."],
         ["好的。", "请稍等！"],
         ["नमस्ते।", " आप कैसे हैं।"],
-        ["Our kitchen stays open until late", " on Fridays."],
+        ["Our kitchen stays open", " until late on Fridays."],
+        ["Unsere Küche bleibt freitags immer lange", " geöffnet."],
         ["You can pay at the front desk", " when you leave."],
         [
             "Yes,",
@@ -38,8 +39,25 @@ def test_early_pieces_are_clauses_and_later_ones_sentences(expected):
     assert pieces(["".join(expected)]) == expected
 
 
-def test_a_first_clause_does_not_wait_for_the_next_token():
-    assert Chunker().push("Of course,") == ["Of course,"]
+@pytest.mark.parametrize("opening", ["Of course,", "Certainly.", "Great choice."])
+def test_a_first_clause_does_not_wait_for_the_next_token(opening):
+    assert Chunker().push(opening) == [opening]
+
+
+@pytest.mark.parametrize(
+    ("text", "first"),
+    [
+        ("The main difference between", ["The main difference"]),
+        ("We have a table for two", ["We have a table"]),
+        ("We have a table forward", []),
+        ("I see it with", []),  # too short to cover the making of the next piece
+        ("This happens when the battery", []),
+        ("It will cost $5 to $10", []),
+        ("Please visit example.", []),
+    ],
+)
+def test_a_first_piece_ends_as_soon_as_a_new_phrase_has_begun(text, first):
+    assert Chunker().push(text) == first
 
 
 def test_text_that_is_held_can_be_read():

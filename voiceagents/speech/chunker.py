@@ -9,7 +9,9 @@ import unicodedata
 
 from voiceagents.turns.cues import has_words
 
-FIRST_WORDS = 6  # a first piece with no punctuation is cut here
+PHRASE_WORDS = 3  # a first piece may end with a phrase once it has this many words
+PHRASE_LETTERS = 12  # and this many characters, whose sound covers the making of the next
+FIRST_WORDS = 6  # one with no punctuation and no such end is cut here
 GROWTH = 3  # a later one may be this many times what came before, whose sound covers its making
 SETTLED_WORDS = 12  # after this many words there is time to wait for whole sentences
 LONGEST = 240  # characters
@@ -31,9 +33,20 @@ _UNFINISHED = re.compile(
 # A voice drops at the end of a piece, which sounds wrong on a word that leans on the next.
 _LEANING = re.compile(
     r"\b(?:a|an|the|of|to|in|on|at|by|for|from|with|about|and|or|but|if|as|than|is|are|was|were"
-    r"|be|i|we|my|your|our|their|his|its|very|not|can|will|would|could|have|has|code|pin)$"
+    r"|be|i|we|my|your|our|their|his|its|very|not|can|will|would|could|have|has|code|pin"
+    r"|when|where|while|which|what|how|because|until|been|due|under|over|every|each|any|some|no|so)$"
     r"|\b(?:a|an|the|my|your|our|their) \w+$",  # often an adjective
     re.IGNORECASE,
+)
+# The start of a phrase, known as early as its letters allow: "whe" can only be when or where.
+_PHRASE_START = re.compile(
+    r"(?:(?:to|for|in|on|at|by|as|and|but|or|so|if|an?|the|that|is|are|was|has|my|our|from|can)\s"
+    r"|with|about|your|whe|whi|what|how|because|before|after|until|between|will|would|should)$"
+)
+# Replies often open with one of these, whose stop cannot be that of "example.com" or "Dr. Lee".
+_OPENER = re.compile(
+    r"\s*(?:Sure|Okay|OK|Yes|Certainly|Absolutely|Alright|Great|Perfect|Thanks|Sorry|Understood"
+    r"|Hello|Of course|Got it|Thank you|(?:Good|Great|Excellent|No|All) [a-z]{4,})\."
 )
 
 
@@ -58,7 +71,9 @@ class Chunker:
             if self._ends_before(character):
                 pieces.append(self._take(len(self._piece.rstrip())))
             self._piece += character
-            if self._ends_here():
+            if not self._words_out and (count := self._first_phrase()):
+                pieces.append(self._take(count))
+            elif self._ends_here():
                 pieces.append(self._take(len(self._piece)))
         return pieces
 
@@ -74,6 +89,20 @@ class Chunker:
     def _hurried(self) -> bool:
         return self._words_out < SETTLED_WORDS
 
+    def _first_phrase(self) -> int:
+        """How many characters come before a phrase that has just begun, if they can be a piece."""
+        if len(self._piece) <= PHRASE_LETTERS:
+            return 0
+        phrase, _, word = self._piece[:-1].rpartition(" ")
+        if not _PHRASE_START.match(word + self._piece[-1]):
+            return 0
+        phrase = phrase.rstrip()
+        words = phrase.split()
+        if len(words) < PHRASE_WORDS or len(phrase) < PHRASE_LETTERS or _LEANING.search(words[-1]):
+            return 0
+        plain = _between_plain_words(words[-2:], "a") and not _UNFINISHED.search(phrase)
+        return len(phrase) if plain else 0
+
     def _ends_here(self) -> bool:
         """Cuts that need not wait for the next token."""
         last, before = self._piece[-1], self._piece[-2:-1]
@@ -81,6 +110,8 @@ class Chunker:
             return True
         if last in WIDE_COMMAS and not before.isdigit():
             return not self._words_out or len(self._piece) >= LONGEST // 4
+        if last == "." and not self._words_out:
+            return bool(_OPENER.fullmatch(self._piece))
         if self._words_out or last not in ",;!?" or not before.isalpha():
             return False
         address = "/" in self._piece.split()[-1]  # the ? of a web address
