@@ -21,6 +21,12 @@ en | $1, $0.50 or £200.05 | one dollar, fifty cents or two hundred pounds and f
 en | £1.25bn, €3k | one point two five billion pounds, three thousand euros
 en | -$3.05, $-8, −**£7** | minus three dollars and five cents, minus eight dollars, minus seven pounds
 en | Basic - $5/mo or -USD 9 | Basic - five dollars per month or minus nine US dollars
+en | $20-30/hour, 3/4-inch | twenty to thirty dollars per hour, three quarters inch
+en | It is 555-1200, for 501-1000 | It is five five five, one two zero zero, for 501 to 1000
+en | Fri 3/14 or 2026-05-01T09:30 | Friday March fourteenth or May first, twenty twenty-six, nine thirty
+en | We are on Oak Dr. Thanks. | We are on Oak Drive. Thanks.
+en | *sigh* okay, *chuckles softly* fine | okay, fine
+de | Wir sind am 24.12. da. | Wir sind am vierundzwanzigsten Dezember da.
 en | -$5ish | minus $5ish
 en | €2-3 million, $70–80k | two to three million euros, seventy to eighty thousand dollars
 en | $500-2k | five hundred dollars to two thousand dollars

@@ -21,6 +21,7 @@ _DATE = r"(?:[12]\d{3}([-/])\d\d?\1\d\d?|\d\d?([-/.])\d\d?\2[12]\d{3}|\d\d?/\d\d
 _NUMERIC = re.compile(rf"(?<![\w/.])(?<!\w-){_DATE}(?![\w/]|[-.]\d)")
 _WHOLE_DATE = r"(?:\d{4}-\d\d-\d\d|\d\d?[/.]\d\d?[/.]\d{2,4})"
 _NUMERIC_RANGE = re.compile(rf"(?<![\w/.-])({_WHOLE_DATE}){DASH}(?={_WHOLE_DATE}\b)")
+_TIMESTAMP = re.compile(r"(?<=\d{4}-\d\d-\d\d)T(?=\d\d:)")
 _NO_DATE = re.compile(r"(?i)\b(?:code|number|order|id|reference|version|invoice)(?: is)?:? #?$")
 
 _HALF = r" ?(?i:[ap]\.m\b\.?|[ap]m\b)"
@@ -43,6 +44,7 @@ _RECENT_CUE = re.compile(r"(?i)\b(?:from|by|before|after|between|(?:\d{4}) (?:to
 _GERMAN_ORDINAL = re.compile(
     r"(?<![\w.,])(?:(\d\d?)\.( ?[-–] ?| bis (?:zum )?| und ))?(\d\d?)\. ?(?=([A-ZÄÖÜ]\w+))"
 )
+_GERMAN_DAY = re.compile(r"(?i)\b((?:am|vom|zum|den) \d\d?\.)(1[0-2]|0?[1-9])\.(?!\d)")
 _GERMAN_CASE = re.compile(r"(?i)\b(?:(am|vom|zum|im|beim|dem|den|des|ab|seit|bis)|der|die|das) $")
 
 
@@ -89,16 +91,19 @@ class Dates:
         )
 
     def rewrite(self, text: str, before: str) -> str:
+        text = _TIMESTAMP.sub(", ", text)
         for pattern in (_NUMERIC_RANGE, self._dated_range):
             text = pattern.sub(rf"\1 {self._to} ", text)
         text = _NUMERIC.sub(lambda match: self._numeric(match, before), text)
         if self._language.english:
-            text = _SHORT_DATE.sub(self._without_year, text)
             text = self._weekday.sub(lambda match: self._calendar[match[1]], text)
+            text = _SHORT_DATE.sub(self._without_year, text)
             text = self._day_month.sub(lambda match: self._day_first(match, before), text)
             text = self._month_day.sub(lambda match: self._month_first(match, before), text)
             text = _YEARS.sub(lambda match: self._years(match, before), text)
         elif self._language.code == "de":
+            months = self._language.months["wide"]
+            text = _GERMAN_DAY.sub(lambda match: f"{match[1]} {months[int(match[2])]}", text)
             text = _GERMAN_ORDINAL.sub(lambda match: self._german(match, before), text)
         text = _CLOCK_RANGE.sub(lambda match: self._clock_range(match, before), text)
         if self._language.english:

@@ -17,12 +17,13 @@ _RUN = re.compile(
 _SHAPES = re.compile(
     r"0\d{2,}|\(?0\d[\d ().-]{6,}|0 [\d ]{10,}|\+[\d ().-]{8,}|\d{7,}(?<!000)|1-8\d\d"
     r"|(?:\d{1,3}[ .-])?\d{3}[ .-]\d{3}[ .-]\d{4}|(?:\d )?\(\d+\)[\d .-]{7,}"
-    r"|\d{3}-(?!\d\d00|\d[27]50)\d{4}"  # a round second half makes it a range, as in 500-1000
+    r"|\d{3}-\d{4}"
     r"|(?=.{9})\d+(?:-\d+){2,}|\d{5}-\d{3,4}|(?!(?:19|20)\d\d (?:19|20))\d{4}(?: \d{4,6}){2,4}"
 )
 _DECIMAL = re.compile(r"\+?\d+\.\d+")
 _THOUSANDS = re.compile(r"\+?[1-9]\d{0,2}([ .])\d{3}(?:\1\d{3})*")
-_ROUND_RANGE = re.compile(r"[1-9]\d*[05]-\d*0|\d\d?-\d\d?")
+# Round figures make it a range, as in 500-1000.
+_ROUND_RANGE = re.compile(r"[1-9]\d*(?:0|01|[27]5)-[1-9]\d*0|\d\d?-\d\d?")
 _MIXED = re.compile(r"(?<![\w$€£.-])(?=[A-Z-]*+\d)(?=[\d-]*+[A-Z])[A-Z\d]++(?:-[A-Z\d]++)*+(?!\w)")
 _NO_CODE = re.compile(
     rf"[\d-]+(?:[A-Z]{{1,4}}|-[A-Z]+)(?:-\d+[A-Z]{{1,4}})?|(?:{'|'.join(CURRENCY_CODES)}).*"

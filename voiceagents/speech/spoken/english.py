@@ -26,7 +26,7 @@ _ABBREVIATION = re.compile(
 _NAME = r"(?:[A-Z][a-z'’]+|\d+(?:st|nd|rd|th))"
 _STREET_NAME = re.compile(
     rf"(?:(?P<house>\b\d+[A-Z]? (?:[NSEW]{{1,2}}\.? )?)"
-    r"|(?P<on>\b(?i:on|at|onto|off|along|and) )|[a-z,] )"
+    r"|(?P<on>\b(?i:on|at|onto|off|along|and) )|[a-z,] |St\. )"
     rf"(?P<name>(?:{_NAME} ){{1,3}})$"
 )
 _NO_STREET = {"Mount", "Port", "Fort", "Sault"}
@@ -64,7 +64,7 @@ _GLYPHS = {"½": "1/2", "⅓": "1/3", "⅔": "2/3", "¼": "1/4", "¾": "3/4", "�
 _OVER = re.compile(
     r"(?<![\w/.,$€£])(?:(?P<whole>\d{1,3})(?:[ -]|(?=\D)))?"
     rf"(?:(?P<glyph>[{''.join(_GLYPHS)}])|(?P<top>\d{{1,3}}(?:\.\d)?)[/⁄](?P<bottom>\d{{1,3}}))"
-    r"(?![\w/]|[.,]\d)(?: (?P<noun>[a-zA-Z]+)\b)?"
+    r"(?![\w/]|[.,]\d)(?:[ -](?P<noun>[a-zA-Z]+)\b)?"
 )
 _FRACTION_RANGE = re.compile(r"(?:(?<=\b[1-3]/[2-48])|(?<=[½⅓⅔¼¾]))[-–](?=[\d½⅓⅔¼¾/]{1,3} [a-z])")
 _DATED = re.compile(r"(?i)\b(?:on|by|due|until|from|since|before|after|for|\w+day,?|expires?) $")
@@ -151,7 +151,7 @@ def _expand(match: re.Match[str], before: str, no_street: set[str]) -> str:
         return "number"
     if short in _STREETS and (street := _STREET_NAME.search(lead)):
         plausible = street["name"].split()[-1] not in no_street
-        placed = street["house"] or (street["on"] and short == "St")
+        placed = street["house"] or (street["on"] and (short == "St" or street["on"][0] in "oO"))
         if not named or short not in _BEFORE_NAME or (plausible and placed):
             goes_on = re.match(r" (?:Apt|Suite|Ste|Unit|[NSEW]{1,2})\b", rest)
             return _STREETS[short] + ("" if goes_on else stop)

@@ -93,6 +93,7 @@ _METRIC = {
     "MHz": "frequency-megahertz",
     "GHz": "frequency-gigahertz",
     "mmHg": "pressure-millimeter-ofhg",
+    "mmol/L mmol/l": "concentr-millimole-per-liter",
     "ms": "duration-millisecond",
     "min": "duration-minute",
     "h": "duration-hour",

@@ -116,8 +116,8 @@ def _is_direction(aside: re.Match[str], before: str) -> bool:
         return False
     if _DIRECTION.fullmatch(words):
         acted = re.match(rf"{_ACT}e?s\b", words) and not rounded
-        apart = opens or closes or last == "," or words in ("laughs", "chuckles", "sighs")
-        return bool(squared or (opens and closes) or (acted and apart))
+        apart = opens or closes or last == "," or words.startswith(("laughs", "chuckles", "sighs"))
+        return bool(squared or (opens and (closes or words.islower())) or (acted and apart))
     if rounded or not (opens and closes and words.islower() and words.replace(" ", "").isalpha()):
         return False
     # Between sentences, in lower case. With nothing around it, it may be the answer itself.

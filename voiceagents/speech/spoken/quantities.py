@@ -69,7 +69,7 @@ class Quantities:
         """The same, for what precedes it."""
 
         def amount(n: int) -> str:
-            dot = r"(?:\.(?= [a-z]))?"
+            dot = r"(?:\.(?=,| [a-z]))?"
             priced, unpriced = rf"{dot}{end}(?!&|-[a-z])", rf"\.?(?= ?(?:{currency}){end})"
             return (
                 rf"(?P<sign{n}>[-–+]|− ?)?"
@@ -106,7 +106,7 @@ class Quantities:
             said, last = self._range(match, first, second, before), second
         else:
             return None
-        if not (last.currency or last.unit or last.scale):
+        if not (first.currency or last.currency or last.unit or last.scale):
             return said + (match["rates"] or "")
         for rate in re.findall(r"\w+", match["rates"] or ""):
             unit = "duration-second" if rate == "s" else self._units.get(rate)
