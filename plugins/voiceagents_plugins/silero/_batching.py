@@ -56,6 +56,7 @@ class Batcher(threading.local):
         self._heard: set[int] = set()
         self._counted_at = -math.inf
         self._busy = False
+        self._due: asyncio.Handle | None = None
 
     def stream(self) -> Stream:
         return Stream(self)
@@ -69,13 +70,16 @@ class Batcher(threading.local):
             self._busy = recent and len(self._heard) >= BUSY_CALLS
             self._counted_at, self._heard = now, set()
         self._heard.add(id(stream))
-        # A call with a backlog asks again at once, and would otherwise wait for each window.
-        if not self._busy or now < stream.scored_at + GATHER_SECONDS:
+        if not self._busy and not self._waiting:
             self._run([(stream, result)], now)
-        else:
-            if not self._waiting:
-                loop.call_later(GATHER_SECONDS, self._run_gathered, self._waiting, loop)
-            self._waiting.append((stream, result))
+            return result
+        if not self._waiting:
+            self._due = loop.call_later(GATHER_SECONDS, self._run_gathered, self._waiting, loop)
+        self._waiting.append((stream, result))
+        # A call with a backlog asks again at once, and must not wait that long for each window.
+        if self._due and now < stream.scored_at + GATHER_SECONDS:
+            self._due.cancel()
+            self._due = loop.call_soon(self._run_gathered, self._waiting, loop)
         return result
 
     def _run_gathered(self, batch: Batch, loop: asyncio.AbstractEventLoop) -> None:
