@@ -112,7 +112,7 @@ class Scripted(Engine):
         pytest.param(Scripted("I think so.", "Ha!", "", -2), 2, "Ha!", id="an echo of the style"),
         pytest.param(Scripted("um, " * 99, "A tea."), 2, "A tea.", id="a loop in the style"),
         pytest.param(Scripted("a " * 99, "a " * 99, "a a long day"), 2, "a a long day", id="loops"),
-        pytest.param(Scripted("ha " * 99, "ha " * 99, "ha ho"), 1, "", id="a laugh"),
+        pytest.param(Scripted("ha " * 99, "ha " * 99, "ha ho"), 0.5, "", id="a laugh"),
     ],
 )
 def test_a_doubtful_text_or_a_loop_is_decoded_another_way(monkeypatch, engine, voiced, text):

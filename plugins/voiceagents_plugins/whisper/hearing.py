@@ -87,11 +87,11 @@ def _decode(
         ):
             return decoding
         request = replace(request, draft=decoding.tokens)
-    sentence = voice > guards.SENTENCE_SECONDS
-    decoding = engine.decode(encoded, replace(request, least_end=LEAST_END * sentence), stop)
+    least_end = LEAST_END if voice > guards.SENTENCE_SECONDS else 0.0
+    decoding = engine.decode(encoded, replace(request, least_end=least_end), stop)
     if guards.invented(decoding.confidence, voice):
         return None
-    if sentence and len(decoding.tokens) == limit:
+    if voice > ONE_WORD_SECONDS and len(decoding.tokens) == limit:
         # It went round in a loop, and never came to the rest of what was said.
         return engine.decode(encoded, replace(request, draft=decoding.tokens, repeats=False), stop)
     return decoding

@@ -33,6 +33,8 @@ class STT(voiceagents.STT):
     `interims=False` saves processor time, but the final transcript then comes later.
     """
 
+    rehear_seconds = 20.0  # hearing a turn again costs little, as its encoding is kept
+
     def __init__(
         self,
         model: str = DEFAULT_MODEL,
