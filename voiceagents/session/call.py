@@ -77,7 +77,7 @@ class Call:
         self.context = contextvars.copy_context()
         self.context.run(current_gate.set, None)  # it may be started by another call's draft
         self.context.run(in_tool.set, False)
-        self.tasks: set[asyncio.Task[None]] = set()
+        self.tasks: dict[asyncio.Task[None], None] = {}  # in order, so that runs repeat
         self.caller: UserState = "quiet"
         self.caller_began = 0.0  # their latest turn
         self.keying = False  # keys have been pressed that are not yet a turn
@@ -97,7 +97,7 @@ class Call:
         self._work: dict[asyncio.Task[None], int] = {}  # each with the depth of its role
         self._announced: AgentStateEvent | None = None
         self._settling: asyncio.TimerHandle | None = None
-        self._waiters: set[asyncio.Event] = set()
+        self._waiters: dict[asyncio.Event, None] = {}
 
     def spawn(self, job: Job, *, work: bool = False, inherit: bool = False) -> asyncio.Task[None]:
         """`work` keeps the agent "thinking". `inherit` keeps the spawner's context and gate."""
@@ -110,7 +110,7 @@ class Call:
 
         context = None if inherit else self.context.copy()
         task = self.group.create_task(guarded(), context=context)
-        self.tasks.add(task)
+        self.tasks[task] = None
         task.add_done_callback(self._forget)
         if self._over:
             task.cancel()
@@ -120,7 +120,7 @@ class Call:
         return task
 
     def _forget(self, task: asyncio.Task[None]) -> None:
-        self.tasks.discard(task)
+        del self.tasks[task]
         if self._work.pop(task, None) is not None:
             self.changed()
 
@@ -235,10 +235,10 @@ class Call:
     async def until(self, condition: Callable[[], object], timeout: float | None = None) -> None:
         """Wait for a condition, which is looked at again on each `changed`."""
         deadline = None if timeout is None else self.loop.time() + timeout
-        self._waiters.add(waiter := asyncio.Event())
+        self._waiters[waiter := asyncio.Event()] = None
         try:
             while not condition() and (deadline is None or self.loop.time() < deadline):
                 waiter.clear()
                 await wait(waiter, deadline)
         finally:
-            self._waiters.discard(waiter)
+            del self._waiters[waiter]

@@ -118,7 +118,7 @@ class ToolRounds:
     async def wind_down(self, seconds: float) -> None:
         """A write has all of its own time-out. `seconds` is for other tools."""
         tasks = {run.task: run for run in self.running if run.task}
-        delegates = {task for task, run in tasks.items() if isinstance(run.tool, Delegate)}
+        delegates = [task for task, run in tasks.items() if isinstance(run.tool, Delegate)]
         for task in delegates:
             task.cancel()  # its session winds down its own tools meanwhile
         try:
@@ -133,7 +133,7 @@ class ToolRounds:
                 if run.writing and not task.done():
                     self._cast.writes.abandon(run.call.name)
         with clock_stopped():
-            await reap(tasks.keys() - delegates)
+            await reap([task for task in tasks if task not in delegates])
             if delegates:
                 await asyncio.wait(delegates)
             await self._cast.writes.wind_down(self._call)

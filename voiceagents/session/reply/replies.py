@@ -39,7 +39,7 @@ class Replies:
         self._last_turn: Turn | None = None
         self._arrivals = asyncio.Lock()  # keeps turns in order
         self._looks = 0  # how often a reply has begun from the current history
-        self._answering: set[SpeechHandle] = set()  # replies that the app did not ask for
+        self._answering: list[SpeechHandle] = []  # replies that the app did not ask for
         tools.resume = lambda run: self._start_round([run], [], None)
 
     def speculate(self, message: ChatMessage) -> None:
@@ -95,8 +95,8 @@ class Replies:
         self._own(self._speaker.start(reply)).then(turn.drop_draft)
 
     def _own(self, speech: SpeechHandle) -> SpeechHandle:
-        self._answering.add(speech)
-        speech.then(partial(self._answering.discard, speech))
+        self._answering.append(speech)
+        speech.then(partial(self._answering.remove, speech))
         return speech
 
     def _look(self, entry: Fixed) -> View:
