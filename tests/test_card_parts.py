@@ -107,6 +107,15 @@ def test_the_model_is_shown_how_far_the_number_has_come():
         ("Hello.", "510510510510510", "Is that your order number?", "0"),
         ("Say your card number, or press 1 to cancel.", "4"),
         ("Hello.", "4012", "Which order number or phone number do you mean?", "8888"),
+        ("Your card, please.", "for nine one six"),
+        ("Your card, please.", "4012", "Go on.", "four eights", "Go on.", "3 zeros and a 1"),
+        ("Your card, please.", f"{CARDS[0]} and the security code is 123"),
+        ("Please say four digits of your card at a time.", "4"),
+        ("What is the zip code for the card and its number?", "4012"),
+        ("Your card, please.", "4012", "Thanks. What is your zip code?", "8888", "Sorry?", "8888"),
+        ("Hello.", "my Visa is 5105 1051", "How much shall I take?", "oh five one oh"),
+        ("Hello.", "I want to pay 4012 8888"),
+        ("What's your CC number?", "4012"),
         ("¿Cuál es el número de su tarjeta?", "40", "Siga.", "luego 12"),
     ],
 )
@@ -136,6 +145,16 @@ def test_parts_are_withheld_among_other_words(script):
         ("Hello.", "one moment"),
         ("Press 2 to pay by card.", "2"),
         ("What are the last four digits of your card?", "4242"),
+        ("For a lost card say one, or for a new one say four.", "Four."),
+        ("Shall I charge the card over 3, 6 or 12 months?", "6"),
+        ("What is the postal code for that card?", "30301"),
+        ("What amount shall I refund to your card?", "60"),
+        ("What's the meter reading?", "53120"),
+        ("How can we contact you?", "six one seven five five five zero one nine nine"),
+        ("Hello.", "my card was billed 24.50 twice"),
+        ("Hello.", "the security code you sent is 1234"),
+        ("Tell me the number of children.", "3"),
+        ("Please rate this call.", "5"),
         ("How much shall I put on the card?", "5000"),
     ],
 )
@@ -143,7 +162,7 @@ def test_ordinary_numbers_are_let_by(script):
     assert conversation(*script) == list(script[1::2])
 
 
-@pytest.mark.parametrize("card", [CARDS[0], "4012"])
+@pytest.mark.parametrize("card", [CARDS[0], "4012", "my card is 4012"])
 @pytest.mark.parametrize(
     ("question", "answer"),
     [
@@ -155,6 +174,17 @@ def test_ordinary_numbers_are_let_by(script):
 )
 def test_ordinary_numbers_are_let_by_after_a_card_or_a_part_of_one(card, question, answer):
     assert conversation("Hello.", card, question, answer)[-1] == answer
+
+
+def test_the_size_of_a_group_is_not_counted_among_its_digits():
+    turns = conversation(
+        "Card?", "the first four are 4012", "Yes?", "the next four are four eights"
+    )
+    assert turns == [f"the {n} four are [possible card digits: xxxx]" for n in ("first", "next")]
+
+
+def test_a_number_that_was_withheld_by_mistake_passes_when_the_agent_asks_what_it_is():
+    assert conversation("Hello.", "4471", "What is your order number?", "4471")[-1] == "4471"
 
 
 def test_a_card_is_not_the_subject_for_ever():

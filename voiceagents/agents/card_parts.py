@@ -27,10 +27,12 @@ def _pattern(pattern: str) -> re.Pattern[str]:
 
 _CARD = _pattern(
     r"\b(?:\w*card|visa|amex|american express|debit|long number|(?:16|sixteen).digits?"
+    r"|(?:cc|credit|discover|diners|maestro|jcb) number"
     r"|tarjeta|carte|\w*karte\w*|carta|cartão|\w*kaart\w*)s?\b"
 )
 _PAYING = _pattern(r"\bpay(?:ing|ments?)?\b")
-_ON_CARD = _pattern(r"\b(?:expir\w+|security code|cvv|cvc)\b")
+_CODE = r"(?:security code|cvv|cvc)"
+_ON_CARD = _pattern(rf"\b(?:expir\w+|{_CODE})\b")
 _THING = (
     r"(?:order|booking|reservation|confirmation|invoice|ticket|policy|claim|case|flight|room"
     r"|suite|apartment|unit|floor|option|party)"
@@ -50,11 +52,10 @@ _TAIL = r"(?:last (?:four|4)(?: digits)?|end(?:s|ing)(?: in| with)?)"
 _IS = r"(?:[ :#,.-]|['’]s|\b(?:number|no|is|was|are|of|it|that|would|be|about|u[hm]+)\b)*$"
 
 # What a number's own words say of it.
-_LABEL = _pattern(
-    rf"\b(?:{_KIND}|{_THING}|{_MONTH}|born in|{_CALL_ME}){_IS}"
-    r"|(?:[$€£¥₹+]|\b(?:pay|paid|costs?|owe|charged(?: me)?|refund|transfer|send)) ?$"
-)
+_LABEL = _pattern(rf"\b(?:{_KIND}|{_THING}|{_MONTH}|born in|{_CALL_ME}){_IS}|[$€£¥₹+] ?$")
+_MONEY_VERB = _pattern(r"\b(?:pay|paid|costs?|owe|charged(?: me)?|refund|transfer|send) ?$")
 _TAIL_LABEL = _pattern(rf"\b{_TAIL}{_IS}")
+_CODE_LABEL = _pattern(rf"\b{_CODE}{_IS}")
 _UNIT = _pattern(
     r" ?[%$€£]|(?:st|nd|rd|th)\b|[ -]?(?:[ap]\.?m|o.clock|dollar|euro|pound|cent|buck|percent"
     rf"|people|person|guest|adult|night|minute|hour|day|week|month|year|mile|of us|{_MONTH})s?\b"
@@ -62,6 +63,9 @@ _UNIT = _pattern(
 )
 _PREPOSITION = _pattern(r"\b(?:for|at|around|about|until|of) $")
 _GROUP_SIZE = _pattern(r" (?:more )?(?:digits|numbers)\b")
+_GROUP_NAMED = _pattern(rf"\bthe {_PLACE} \w+ (?:are|is|were)\b")
+_YEAR = _pattern(r"\b(?:19\d\d|20[0-3]\d|nineteen \w+ty)\b")
+_PRICE = _pattern(r"\d+\.\d\d")
 _WRITTEN = _pattern(
     r"(?:[01]?\d|2[0-3]):[0-5]\d|\d\d?/\d\d?(?:/\d{2,4})?|\d{4}-\d\d-\d\d"  # times and dates
 )
@@ -82,15 +86,20 @@ _SENTENCE = re.compile(r"[^.?!。？！]+[.?!。？！]*")
 _REQUEST = _pattern(r"[?？]|\b(?:please|tell|give|enter|say|read|need|what)\b")
 _GUESS = _pattern(r"^\W*(?:is|was|are|were) (?:that|this|it|those|these)\b")
 _MEASURE = _pattern(
-    r"\bhow (?:many|much|old)\b(?! (?:more )?digits)|\b(?:what|which) (?:time|day|year)\b"
+    r"\bhow (?:many|much|old)\b(?! (?:more )?digits)|\b(?:what|which) (?:time|day|year|amount)\b"
     r"|\bwhen (?:is|was|were|do|did|does|would|will|should)\b"
+    r"|\bnumber of (?!digits)\w+(?:s|le|ren)\b|\b(?:rate|scale)\b"
 )
 _KIND_ASKED = _pattern(
     rf"\b{_KIND}\b(?! (?:is|was|comes|will) [^?])|\b(?:which|what) {_THING}|\b{_THING} number"
-    r"|\bnumber\b.{,20}\b(?:call|reach|text)\b"
+    r"|\bnumber\b.{,20}\b(?:call|reach|text)\b|\b(?:where|how)\b.{,20}\b(?:reach|contact) you\b"
 )
+_POSTCODE_ASKED = _pattern(r"\b(?:zip|post(?:al)?) ?code (?:for|on|of|\w+ with)\b")
+_FACT_ASKED = _pattern(r"\bwhat(?:['’]s| is| was) (?:the|your)\b")
 _TAIL_ASKED = _pattern(rf"\b{_TAIL}\b")
-_MENU = _pattern(r"\b(?:press|dial) (?:\d|one|two)\b")
+_MENU = _pattern(
+    r"(?:\b(?:press|dial|say|choose)|\d,? or) (?:\d\d?|one|two)\b(?! (?:digit|number|at a time))"
+)
 _NEW_SUBJECT = _pattern(r"\b(?:help|assist|do for|else)\b")
 _GO_ON = _pattern(
     rf"\b(?:{_PLACE}|numbers?|digits?|group|pair|ready|ahead|go on|continue|rest|more|after|then"
@@ -112,6 +121,8 @@ class Context:
     """Digits of a number that is still being given."""
     card: bool = False
     """A card has lately been spoken of, or given."""
+    named: bool = False
+    """It was spoken of in words, and not only guessed at from digits."""
     asked: int = 0
     """The most digits that an answer to the agent's question about something else may have."""
     keys: frozenset[str] = frozenset()
@@ -126,14 +137,22 @@ class Context:
         withheld = 0 if CARD_MASK in message.text else self.withheld + parts
         # A phone number may take several turns, but a short answer is over once it is given.
         asked = self.asked - given if not given or self.asked - given >= 7 else 0
+        named = self.named or bool(_CARD.search(_PART_MASK.sub("", message.text)))
         if _CARD.search(message.text):
-            return Context(withheld, card)
-        return Context(withheld, card, asked, frozenset() if given else self.keys)
+            return Context(withheld, card, named)
+        return Context(withheld, card, named, asked, frozenset() if given else self.keys)
+
+    def awaits(self, number: "_Number") -> bool:
+        """The agent may move on while the caller goes on reading a card in fours."""
+        midway = self.named and self.withheld in (4, 8, 12) and len(number.digits) in (4, 8, 12)
+        return midway and not (_WRITTEN.fullmatch(number.said) or _YEAR.search(number.said))
 
     def _after_agent(self, text: str) -> "Context":
-        card = self.card or bool(_CARD.search(text) or _PAYING.search(text))
-        offered = (run.digits for run in runs_in(text) if len(run.digits) == 1)
-        context = replace(self, card=card, keys=frozenset(offered if _MENU.search(text) else ()))
+        named = self.named or bool(_CARD.search(text))
+        card = self.card or named or bool(_PAYING.search(text))
+        offered = (key for run in runs_in(text) for key in run.groups if len(key) <= 2)
+        keys = frozenset(offered if _MENU.search(text) else ())
+        context = replace(self, card=card, named=named, keys=keys)
         sizes = [context._answer_to(sentence) for sentence in _SENTENCE.findall(text)]
         if asked := [size for size in sizes if size is not None]:
             return replace(context, asked=asked[-1] if all(asked) else 0)
@@ -153,14 +172,16 @@ class Context:
         if _MEASURE.search(sentence):
             return 4 if named else 8
         if named:
-            return 0
+            return 5 if _POSTCODE_ASKED.search(sentence) and " and " not in sentence else 0
         if _KIND_ASKED.search(sentence):
             return _ANY
         if _NEW_SUBJECT.search(sentence) or _PAYING.search(sentence):
             return 0
         if _GO_ON.search(sentence) or not sentence.rstrip().endswith(("?", "？")):
             return None
-        return 3 if not self.card else 2 if _WHICH.search(sentence) else 0
+        if not self.card:
+            return 6 if _FACT_ASKED.search(sentence) else 3
+        return 2 if _WHICH.search(sentence) else 0
 
 
 def parts_of(text: str, context: Context) -> Iterator[tuple[int, int, str]]:
@@ -168,7 +189,7 @@ def parts_of(text: str, context: Context) -> Iterator[tuple[int, int, str]]:
     numbers, plain = list(_numbers(text)), _PART_MASK.sub("", text)
     digits, named = "".join(number.digits for number in numbers), bool(_CARD.search(plain))
     answers = context.asked == _ANY or len(digits) <= context.asked
-    if digits in context.keys or (answers and not named):
+    if digits in context.keys or (answers and not (named or any(map(context.awaits, numbers)))):
         return
     withheld = context.withheld + sum(map(len, _PART_MASK.findall(text)))
     card = context.card or named or bool(_PAYING.search(plain))
@@ -210,17 +231,24 @@ class _Number:
         following = _NEXT_WORD.match(self.after)
         noun = following[1] if following and not _FILLER.fullmatch(following[1]) else ""
         alone = self.leads and not noun
+        if card and _CODE_LABEL.search(before):
+            return True
         if _LABEL.search(before) or (size <= 8 and _UNIT.match(self.after)):
+            return False
+        grouped = [*map(len, self.run.groups)]
+        if _MONEY_VERB.search(before) and grouped[:2] != [4, 4]:
             return False
         if said in ("oh", "o"):
             return begun and not any(map(str.isalpha, before + self.after))
-        if (said == "one" and not alone) or (size <= 2 and _GROUP_SIZE.match(self.after)):
+        if (said == "one" and not alone) or self._counts_digits():
             return False
+        spelt = size == len(grouped) > 1
         if begun:
             return alone or not (size <= 2 and (noun.endswith("s") or _PREPOSITION.search(before)))
         if (
             (size <= 4 and _TAIL_LABEL.search(before))
-            or (size <= 3 and _PREPOSITION.search(before))
+            or (size <= 3 and _PREPOSITION.search(before) and not (card and spelt))
+            or (_PRICE.fullmatch(said) and not alone)
             or _WRITTEN.fullmatch(said)
             or re.search(r"[A-Za-z]$", before)
         ):
@@ -228,12 +256,17 @@ class _Number:
         issued = bool(ISSUER.match(self.digits))
         if card:
             year = size == 4 and not alone and said.startswith(("19", "20"))
-            return not year if size >= 4 else not noun and (alone or issued)
-        grouped = [*map(len, self.run.groups)]
+            return not year if size >= 4 else not noun and (alone or issued or spelt)
         if not issued or grouped in _PHONE_GROUPS or (size == 10 and _MY_NUMBER.search(before)):
             return False
-        dictated = size >= 4 or (size == len(grouped) > 1 and not noun)
+        dictated = size >= 4 or (spelt and not noun)
         return alone or (dictated and not _AMOUNT.fullmatch(said))
+
+    def _counts_digits(self) -> bool:
+        """As in "four more digits", or "the next four are"."""
+        around = f"{self.before[-14:]}{self.said}{self.after[:6]}"
+        named = self.digits in ("3", "4", "8") and _GROUP_NAMED.search(around)
+        return len(self.digits) <= 2 and bool(named or _GROUP_SIZE.match(self.after))
 
 
 def _numbers(text: str) -> Iterator[_Number]:
