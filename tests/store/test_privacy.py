@@ -20,7 +20,7 @@ from voiceagents import (
     Verdict,
     guardrail,
 )
-from voiceagents.store import database
+from voiceagents.store import database, sqlite_files
 from voiceagents.testing import ScriptedLLM, SimulatedSTT, Simulation, on_virtual_time
 from voiceagents.testing.models import sound, words_in
 
@@ -129,32 +129,50 @@ async def test_every_kind_of_deletion_leaves_nothing_in_the_files(store, tmp_pat
     assert not holding(tmp_path, "word-seven")
 
 
-async def test_copies_that_sqlite_left_as_it_moved_rows_go_too(store, tmp_path):
+@pytest.mark.parametrize("largest", [0, sqlite_files.LARGEST_WITH_AUDIO])
+async def test_copies_that_sqlite_left_as_it_moved_rows_go_too_whatever_the_size_of_the_file(
+    store, tmp_path, monkeypatch, largest
+):
     def churn(connection):
         dice, live, gone = random.Random(1), [], []
-        connection.execute("CREATE TABLE notes (key TEXT, text TEXT)")
-        connection.execute("CREATE INDEX by_key ON notes (key)")
         for number in range(3000):
             live.append(f"<{dice.getrandbits(40):010x}>")
-            rows = [(dice.choice(live[-8:]), "x" * dice.randrange(200)) for _ in range(3)]
-            connection.executemany("INSERT INTO notes VALUES (?, ?)", rows)
+            rows = [
+                (dice.choice(live[-8:]), 3 * number + n, "x" * dice.randrange(200))
+                for n in range(3)
+            ]
+            connection.executemany("INSERT INTO voiceagents_call_entries VALUES (?, ?, ?)", rows)
             if number % 2 and number > 300:
                 gone.append(live.pop(dice.randrange(len(live))))
-                connection.execute("DELETE FROM notes WHERE key = ?", gone[-1:])
+                connection.execute("DELETE FROM voiceagents_call_entries WHERE call = ?", gone[-1:])
         return set(gone)
 
     def left():
         return gone & set(re.findall("<.{10}>", (tmp_path / "store.db").read_text("latin-1")))
 
+    monkeypatch.setattr(sqlite_files, "LARGEST_WITH_AUDIO", largest)
+    await typed_call(store, "hello", id="first")
     with closing(sqlite3.connect(tmp_path / "store.db")) as other:
         other.execute("PRAGMA secure_delete = ON")
         gone = churn(other)
         other.commit()
         other.execute("PRAGMA wal_checkpoint")
     assert left()
-    await store.facts.add("A fact.", tenant="t", caller="ada")
-    await store.facts.forget_tenant("t")
+    await store.calls.delete("first")
     assert not left()
+
+
+@on_virtual_time
+async def test_a_deletion_keeps_the_other_records_whole_and_the_next_one_thorough(store, tmp_path):
+    await typed_call(store, "word-one", id="first")
+    await typed_call(store, "word-two", id="second")
+    async with recorded(store, []) as call:
+        await call.ask("good morning")
+    before, _ = await newest(store)
+    await store.calls.delete("first")
+    await store.calls.delete("second")
+    assert (await newest(store))[0] == before and await callers_words(store) == "good morning"
+    assert not holding(tmp_path, "word-")
 
 
 async def test_a_reader_that_stays_delays_the_clearing_only_until_the_next_write(

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 from sqlalchemy import Connection
 
 from voiceagents.store import agent_rows as rows
-from voiceagents.store import labels
+from voiceagents.store import labels, schema
 from voiceagents.store.database import Database, Job, lock
 from voiceagents.store.definition import AgentDefinition
 from voiceagents.store.errors import ConflictError, NotFoundError, StoreError
@@ -90,7 +90,7 @@ class Agents:
         """It is refused while another agent delegates to this one, or mail waits for it."""
         key = as_id(id)
         await self._write(lambda db: rows.remove(db, rows.by_id(db, key)))
-        await self._database.purge()
+        await self._database.purge(schema.agents, schema.mail)
 
     async def import_all(self, entries: Sequence[Entry], *, force: bool = False) -> Imported:
         """Create or replace all these agents, or none. `force` allows renames and stale edits."""

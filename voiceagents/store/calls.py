@@ -21,6 +21,7 @@ Entry = Mapping[str, Any]
 SHORTEST_PREFIX = 8  # a shorter id of the app's own could be the start of someone else's record
 LONGEST_ID = 200  # characters of a caller's or call's id; an index cannot take any length
 DELETED_AT_ONCE = 20  # so that live calls' writes get in between
+TABLES = (calls, call_entries, call_audio)  # those that hold words or sound
 
 
 @dataclass(frozen=True)
@@ -126,8 +127,8 @@ class Calls:
             found = {_find(connection, id).id for id in ids}
             return connection.execute(delete(calls).where(calls.c.id.in_(found))).rowcount
 
-        count = await self._database.write(job)
-        await self._database.purge()
+        if count := await self._database.write(job):
+            await self._database.purge(*TABLES)
         return count
 
     async def delete_where(
@@ -145,7 +146,7 @@ class Calls:
         while count := await self._database.write(lambda db: db.execute(removal).rowcount):
             total += count
         if total:
-            await self._database.purge()
+            await self._database.purge(*TABLES)
         return total
 
 

@@ -86,10 +86,10 @@ class Database:
     def write(self, job: Job[T]) -> asyncio.Future[T]:
         return self._start(self._transaction, job, True)
 
-    async def purge(self) -> None:
-        """Leave nothing of deleted rows in SQLite's files. PostgreSQL's are its server's affair."""
+    async def purge(self, *tables: Table) -> None:
+        """Leave nothing of their deleted rows in SQLite's files. PostgreSQL's are out of reach."""
         if self.address.is_sqlite:
-            await self._start(self._purge)
+            await self._start(self._purge, tables)
 
     async def aclose(self) -> None:
         if thread := self._thread:
@@ -148,7 +148,7 @@ class Database:
                     self._stale_log = not await connection.run_sync(sqlite_files.empty_log)
             return result
 
-    async def _purge(self) -> None:
+    async def _purge(self, tables: tuple[Table, ...]) -> None:
         engine = self._engine or await self._open()
 
         async def run(job: Job[T]) -> T:
@@ -156,7 +156,7 @@ class Database:
                 return await connection.run_sync(job)
 
         try:
-            await run(sqlite_files.rebuild)
+            await run(lambda db: sqlite_files.rewrite(db, tables))
             for _ in range(round(READERS / RETRY)):
                 if await run(sqlite_files.empty_log):
                     return

@@ -50,7 +50,7 @@ class Facts:
     async def _delete(self, where: list[ColumnElement[bool]]) -> int:
         removal = delete(facts).where(*where)
         if count := await self._database.write(lambda db: db.execute(removal).rowcount):
-            await self._database.purge()
+            await self._database.purge(facts)
         return count
 
     async def list(self, *, tenant: object, caller: object) -> list[str]:

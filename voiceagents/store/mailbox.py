@@ -132,7 +132,7 @@ class Mailbox:
         """Delete an agent's finished messages, and return how many there were."""
         removal = delete(mail).where(mail.c.recipient == as_id(agent), mail.c.state != "waiting")
         if count := await self._database.write(lambda db: db.execute(removal).rowcount):
-            await self._database.purge()
+            await self._database.purge(mail)
         return count
 
     async def list(self, agent: uuid.UUID | str) -> list[Mail]:

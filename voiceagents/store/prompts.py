@@ -105,7 +105,7 @@ class Prompts:
             connection.execute(delete(prompts).where(*_exactly(id, metadata)))
 
         await self._database.write(job)
-        await self._database.purge()
+        await self._database.purge(prompts)
 
 
 @dataclass(frozen=True)
