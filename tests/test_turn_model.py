@@ -146,6 +146,7 @@ def test_in_another_language_only_the_sound_counts(text):
 
 def test_english_looking_words_in_another_language_get_no_long_wait():
     assert wait_after("Eu quero apenas um") == 1.5
+    assert wait_after("Siobhan Kowalczyk, um", prompt="Who is calling?") == MOST
     assert TEXT_MODEL.read("to my", "Kto będzie odbierał przesyłkę?") is None
 
 

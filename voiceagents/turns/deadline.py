@@ -44,7 +44,8 @@ def after_words(
     if answered and not text.endswith((",", *TRAILING)):
         return options.min_delay
     hesitates = cues.ends_with(text, options.hesitations)
-    if hesitates and not evidence.reading and tuple(options.hesitations) == ENGLISH_HESITATIONS:
+    unread = hesitates and not (evidence.reading or TEXT_MODEL.read(began.prompt))
+    if unread and tuple(options.hesitations) == ENGLISH_HESITATIONS:
         # In another language "um" or "er" may be a sentence's last word.
         return max(wait, options.hesitation_delay or LEAST_HESITATION)
     if hesitates or text.endswith(TRAILING):

@@ -42,7 +42,7 @@ ENGLISH_FAREWELLS = (
 ENGLISH_ANSWERS = ("yes", "yeah", "yep", "no", "nope", "okay", "ok", "sure", "correct", "please")
 
 PRESETS: dict[str, dict[str, Any]] = {
-    "eager": {"cut_in_cost": 1.5, "min_delay": 0.3, "predict_after": 0.25},
+    "eager": {"cut_in_cost": 1.0, "min_delay": 0.3, "predict_after": 0.25},
     "balanced": {},
     "patient": {"cut_in_cost": 8.0, "min_delay": 0.7, "dictation_delay": 1.6},
 }
@@ -90,7 +90,7 @@ class TurnOptions:
     """With False, all speech is protected once it has begun."""
     over_protected: Literal["keep", "drop"] = "keep"
     """Whether what the caller says over protected speech is answered after it."""
-    cut_in_cost: float = 2.75
+    cut_in_cost: float = 2.25
     """The seconds of waiting that are as bad as talking over the caller once."""
 
     @classmethod
