@@ -183,6 +183,22 @@ async def test_no_word_is_lost_or_doubled_when_streams_break(kind, cuts):
     assert turns(call) == ["hello", "a table, for two, please", "thanks"]
 
 
+@each_kind
+@pytest.mark.parametrize("breaks", [1, 2])
+@on_virtual_time
+async def test_words_that_are_in_hand_survive_a_break_before_the_turn_ends(kind, breaks):
+    stt, turn = SimulatedContinuousSTT(**kind), TurnOptions(min_delay=1.0)
+    async with calling(stt, turn=turn) as call:
+        await call.say("a table for two by the window")
+        await call.pause(0.7)
+        stt.delay = 5
+        for _ in range(breaks):
+            stt.streams[-1].fail(ModelError("The line broke."))
+            await call.pause(0.05)
+        await call.pause(1.0)
+        assert turns(call) == ["a table for two by the window"]
+
+
 class Down(SimulatedContinuousSTT):
     def open_stream(self):
         stream = super().open_stream()
@@ -286,3 +302,13 @@ def test_words_that_a_turn_took_are_not_given_again_however_they_are_rewritten()
         Transcript("days. No", end=2.0, words=[Word("days.", 0.6, 1.0), Word("No", 1.5, 1.8)])
     )
     assert words.text == "No"
+
+
+def test_the_rest_of_an_interim_stands_when_only_its_first_part_becomes_final():
+    words, said = LiveWords(), [Word("not", 0.0, 0.3), Word("today", 0.3, 0.8)]
+    words.add(Transcript("not today", False, end=1.0, words=said))
+    words.add(Transcript("Not", end=0.3, words=said[:1]))
+    assert words.text == "Not today"
+    words.end_turn()
+    words.add(Transcript("today.", end=1.4, words=said[1:]))
+    assert words.text == ""

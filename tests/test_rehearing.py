@@ -18,6 +18,7 @@ from voiceagents.turns.rehearing import loses_words
         ("Write to Olga", "Write to Olga.", True, True),
         ("请把它寄到北京市朝阳区建国路", "请把它寄到", False, True),
         ("I drink a casino", "I drink occasionally", False, False),
+        ("I took some time at all", "I took some Tylenol and that did help", True, False),
         ("Thank you.", "No.", False, False),
         ("It is four one five", "It is 415-226", True, False),
         ("Uh, it is in the in the back", "It is in the back room", True, False),

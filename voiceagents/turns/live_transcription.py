@@ -112,7 +112,10 @@ class LiveTranscription:
         self._stream.end_turn()
 
     def remains(self) -> tuple[str, list[AudioFrame]]:
-        """The turn's final words, and the audio after them."""
+        """The turn's settled words, and the audio after them."""
+        if self.covered and self._speech_end is not None:
+            _keep(self._unsettled, self._sent - self._speech_end)
+            return self.text, _frames(self._unsettled + self._unsent)
         return self._words.final, _frames(self._unsettled + self._unsent)
 
     def take_over(self, words: str, audio: list[AudioFrame]) -> None:

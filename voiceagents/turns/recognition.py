@@ -192,8 +192,10 @@ class Recognition:
             stt = None
         if stt is not self._streaming or not self._live:
             self._streaming = stt
+            remains = (self._live or self._stretches).remains()
             self._close()
             self._open()
+            (self._live or self._stretches).take_over(*remains)
 
     def _unwrapped(self, stt: STT) -> bool:
         """A node may hide audio from the vendor, so a stream must not pass it by."""
@@ -211,7 +213,6 @@ class Recognition:
             logger.info("The recogniser gave no stream: %s", describe(error))
             return
         if stream:
-            self._stretches.skip_pause()
             self._live = LiveTranscription(stream, self._spawn, self._changed, self._recover)
 
     def _close(self) -> None:
@@ -234,9 +235,11 @@ class Recognition:
         if self._streams_lost < MOST_STREAMS_LOST:
             self._open()
         (self._live or self._stretches).take_over(*lost.remains())
-        if self._in_turn:
+        if self._in_turn and (self._live or not lost.covered):
             paused_at, forced, self._forced = self._paused_at, self._forced, False
             self.listen()
+            if self._live:
+                self._live.covered = lost.covered
             if paused_at is not None:
                 self.pause(paused_at)
             if forced:

@@ -14,6 +14,7 @@ SHARED = 3  # in a row, to count as the same speech
 A_WORD = 5
 A_LONG_WORD = 7
 A_PHRASE = 15
+SLOWEST = 5  # a second
 
 
 def loses_words(earlier: str, again: str, *, gap: float, speech: float) -> bool:
@@ -30,6 +31,6 @@ def loses_words(earlier: str, again: str, *, gap: float, speech: float) -> bool:
         return True
     if gap < REAL_PAUSE:
         return False  # the earlier hearing may have ended on half a word
-    if old and new == old:
-        return speech >= A_FEW_WORDS
-    return new_digits == old_digits and lost_end >= A_LONG_WORD
+    if -shorter >= SLOWEST * speech or new_digits != old_digits:
+        return False  # it has grown enough to hold both parts
+    return lost_end >= A_LONG_WORD or (bool(old) and new == old and speech >= A_FEW_WORDS)

@@ -87,8 +87,13 @@ class Transcription:
         while self._unsent and len(self._unsent) * self._unsent[0].duration > seconds:
             self._unsent.popleft()
 
+    def remains(self) -> tuple[str, list[AudioFrame]]:
+        """Between turns, the audio that may hold the start of the next."""
+        audio, self._unsent = list(self._unsent), deque()
+        return "", audio
+
     def take_over(self, words: str, audio: list[AudioFrame]) -> None:
-        """Go on from a stream that failed, with its final words and the audio after them."""
+        """Go on from a stream, with its settled words and the audio after them."""
         self._earlier, self._unsent = words, deque(audio)
 
     def listen(self, rehear_seconds: float) -> None:
@@ -124,7 +129,8 @@ class Transcription:
         self._open = None
 
     async def finished(self) -> None:
-        await asyncio.wait(self._passes.values())
+        if self._passes:
+            await asyncio.wait(self._passes.values())
 
     def end_turn(self) -> None:
         for task in self._passes.values():
