@@ -27,7 +27,11 @@ async def test_a_stray_or_empty_file_is_passed_over_with_one_warning(tmp_path, c
 
 
 @pytest.mark.parametrize(
-    ("old", "new"), [("v1.9", "V1.10"), ("9", "10"), ("v2", "v2.1"), ("2026-12-31", "2027-01-02")]
+    ("old", "new"),
+    [
+        *(("v1.9", "V1.10"), ("9", "10"), ("v2", "v2.1"), ("2026-12-31", "2027-01-02")),
+        *(("version9", "version10"), ("desk_v9", "desk_v10"), ("desk-9", "desk-10")),
+    ],
 )
 async def test_versions_are_compared_as_numbers(tmp_path, old, new):
     files = {f"{old}.md": "Old.", f"{new}.txt": "New.", "README.md": "About."}
@@ -47,6 +51,7 @@ async def test_any_file_can_be_asked_for_by_name(tmp_path):
         ({"v1.md": "One.", "v1.txt": "Other."}, "v1", "the same prompt"),
         ({"v1.md": "One.", "v01.md": "Other."}, None, "the same prompt"),
         ({"v1.md": "One.", "2027-01-02.txt": "Minutes."}, None, "numbered in two ways"),
+        ({"7.md": "Seven.", "20270102.txt": "Minutes."}, None, "numbered in two ways"),
     ],
 )
 async def test_a_folder_with_no_clear_prompt_is_refused(tmp_path, files, version, message):

@@ -19,7 +19,7 @@ SUFFIXES = (".md", ".txt")
 
 # Two braces before a quotation mark are an example of JSON.
 _PLACEHOLDER = re.compile(r"""\{\{\s*+(?!["'{}])([^{}]*)(\}\})?""")
-_VERSION = re.compile(r"(v?)\d+(?:[._-]\d+)*", re.IGNORECASE)
+_VERSION = re.compile(r"(?:v|version[ _-]?)?(\d+(?:[._-]\d+)*)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -100,16 +100,20 @@ def _templates(home: Path) -> list[Path]:
 def _latest(home: Path, files: list[Path]) -> str:
     """Notes, copies and a file that has yet to be written must not take over live calls."""
     versions: dict[tuple[int, ...], list[Path]] = {}
-    forms: dict[bool, Path] = {}
+    forms: dict[tuple[str, bool], Path] = {}
     for file in files:
-        if match := _VERSION.fullmatch(file.stem):
-            versions.setdefault(tuple(map(int, re.findall(r"\d+", file.stem))), []).append(file)
-            forms[bool(match[1])] = file
+        name = re.sub(rf"^{re.escape(home.name)}[ ._-]?(?=.)", "", file.stem)
+        if match := _VERSION.fullmatch(name):
+            number = tuple(map(int, re.findall(r"\d+", match[1])))
+            versions.setdefault(number, []).append(file)
+            prefix, dated = file.stem.removesuffix(match[1]).lower(), number[0] >= 2000
+            forms[prefix, dated] = file
         elif re.search(r"\d", file.stem):
             _passed_over(file, "its name is not a version such as v2")
     if len(forms) > 1:
+        one, other, *_ = forms.values()
         raise ConfigError(
-            f"{forms[True].name} and {forms[False].name} in {home} are numbered in two ways, "
+            f"{one.name} and {other.name} in {home} are numbered in two ways, "
             "so it is unclear which is the latest. Rename or move one."
         )
     for number in sorted(versions, reverse=True):
