@@ -7,7 +7,7 @@ import pytest
 
 from tests.store.marks import sqlite_only
 from tests.store.test_live import quick
-from voiceagents import DatabaseError, ModelError, ToolError, ToolResult, VoiceApp, tool
+from voiceagents import Agent, DatabaseError, ModelError, ToolError, ToolResult, VoiceApp, tool
 from voiceagents.store import mailbox
 from voiceagents.testing import call_tool
 
@@ -62,12 +62,25 @@ async def test_a_retry_sees_what_was_done_and_does_the_rest(store):
 
 
 @sqlite_only
+async def test_a_write_that_also_hands_off_is_not_repeated(store):
+    async def ship(item: str, to: str):
+        """Send a parcel, and pass the order on."""
+        shop.shipped.append(item)
+        return Agent(id="billing")
+
+    shop = Shop(store, LAMP, OUT, LAMP)
+    shop.catalog = store.agent_for("clerk", tools=[tool(ship)])
+    message = await (await shop.send()).work()
+    assert (shop.shipped, message.state, message.attempts) == (["lamp"], "done", 2)
+
+
+@sqlite_only
 async def test_a_write_in_other_words_is_not_run_and_the_message_says_so(store):
     reworded = call_tool("ship", item="the lamp", to="Ada L.")
     shop = await Shop(store, LAMP, OUT, reworded, reworded).send()
     message = await shop.work()
     assert (shop.shipped, message.state) == (["lamp"], "failed")
-    assert "the lamp" in message.result and "was not run" in message.result
+    assert message.result.count("the lamp") == 1 and "was not run" in message.result
 
 
 @sqlite_only

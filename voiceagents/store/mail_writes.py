@@ -52,7 +52,7 @@ class MailWrites:
         # Other arguments may be other work, or the same work in other words. Only a model that
         # asks for both has shown that it takes them for two things.
         if like := [write for write in self._unclaimed if write["tool"] == call.name]:
-            self._refused.append(new)
+            self._refused = [*(write for write in self._refused if not _same(write, new)), new]
             advice = (
                 f"Not run, as it may repeat what is already done: {_shown(like, None)}. If it is "
                 "the same work, leave it. If it is further work, first make those calls again with "
@@ -70,10 +70,10 @@ class MailWrites:
         self._refused = [write for write in self._refused if not _same(write, new)]
         return None
 
-    async def finished(self, call: ToolCall, result: ToolResult | None) -> None:
+    async def finished(self, call: ToolCall, result: ToolResult) -> None:
         ended = _as_write(call)
         self._forget(ended)
-        if result and not result.is_error:
+        if not result.is_error:
             ended["result"] = result.output
             self.writes.append(ended)
         with suppress(DatabaseError):  # the attempt's outcome is saved with its writes
