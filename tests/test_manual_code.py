@@ -13,7 +13,7 @@ import pytest
 from tests.manual import PAGES, ROOT, blocks, name
 from voiceagents import Agent, AgentSession, Fallback, Store, TextTransport, VoiceApp, testing
 from voiceagents.models.registry import BASES, ModelPool, create
-from voiceagents.session.resources import Resources
+from voiceagents.session.resources import ResourceLoader
 
 BLOCKS = {f"{name(page)}:{line}": code for page in PAGES for line, code in blocks(page, "python")}
 # These need a device, a port, a LiveKit server or a model's files. Their features have own tests.
@@ -52,7 +52,7 @@ def offline(monkeypatch, tmp_path):
         return SIMULATED[kind]()
 
     monkeypatch.setattr(ModelPool, "get", stand_in)
-    monkeypatch.setattr(Resources, "load", lambda *_: asyncio.sleep(0))
+    monkeypatch.setattr(ResourceLoader, "load", lambda *_: asyncio.sleep(0))
     for module, function in ((socket.socket, "connect"), (socket, "getaddrinfo")):
         monkeypatch.setattr(module, function, lambda *_, **__: pytest.fail("It used the network."))
     monkeypatch.setenv("VOICEAGENTS_DATABASE_URL", "sqlite://")

@@ -163,7 +163,7 @@ class Agent:
 
         With `parent` it runs as that agent's delegate. It raises if there is no answer.
         """
-        from voiceagents.session.features.runs import run
+        from voiceagents.session.runs import run
 
         return await run(self, text, session, parent, options)
 
@@ -172,36 +172,36 @@ class Agent:
         if not isinstance(skill, Skill):
             raise ConfigError(f"{skill!r} is not a skill. Give Skill(name, ...).")
         if call := current_call.get():
-            call.personas.add_skill(self, skill)
+            call.overrides.add_skill(self, skill)
         elif skill not in self.skills:
             tools = self.all_tools(added=[skill])
             for call in live_calls:
-                call.personas.check_tools(self, tools)
+                call.overrides.check_tools(self, tools)
             self.skills = [*self.skills, skill]
             for call in list(live_calls):
-                call.personas.changed(self, "skills")
+                call.overrides.agent_changed(self, "skills")
 
     async def update_instructions(self, instructions: Instructions) -> None:
         """From a call's hook or tool, it changes that call alone; from outside, the persona."""
         if call := current_call.get():
-            call.personas.configure(self, instructions=instructions)
+            call.overrides.configure(self, instructions=instructions)
             return
         self.instructions = instructions
         for call in list(live_calls):
-            call.personas.changed(self, "instructions")
+            call.overrides.agent_changed(self, "instructions")
 
     async def update_tools(self, tools: Tools) -> None:
         """Replace its own tools, methods included, with the reach of `update_instructions`."""
         checked = by_name(tools)
         self.all_tools(checked)  # a name may be a skill's or a delegate's
         if call := current_call.get():
-            call.personas.configure(self, tools=checked)
+            call.overrides.configure(self, tools=checked)
             return
         for call in live_calls:
-            call.personas.check_tools(self, checked)
+            call.overrides.check_tools(self, checked)
         self.tools, self._tools_replaced = list(checked.values()), True
         for call in list(live_calls):
-            call.personas.changed(self, "tools")
+            call.overrides.agent_changed(self, "tools")
 
     # Hooks. An override may be async, or plain, in which case it runs in a thread.
 

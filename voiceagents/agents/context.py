@@ -1,31 +1,64 @@
 """What an agent's hooks, tools and nodes can reach of the call they run in."""
 
-from collections.abc import Callable, Mapping
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar
 
 from voiceagents.chat import ChatContext
 from voiceagents.errors import ConfigError
 from voiceagents.models.protocols import Word
 from voiceagents.models.registry import Models
 from voiceagents.speech.synthesis import PhraseCache
-from voiceagents.tools.tool import Tools, by_name
+from voiceagents.tools.tool import Tool, Tools, by_name
 from voiceagents.transports.base import CallDetails, Transport
 
 if TYPE_CHECKING:
     from voiceagents.agents.agent import Agent
     from voiceagents.agents.options import Instructions
+    from voiceagents.agents.skills import Skill
     from voiceagents.agents.task import AgentTask
-    from voiceagents.session.cast import Cast
     from voiceagents.session.handles import Handle, SpeechHandle
     from voiceagents.session.session import AgentSession
 
 T = TypeVar("T")
 
-current_call: ContextVar["Cast | None"] = ContextVar("current_call", default=None)
-live_calls: set["Cast"] = set()
+Changeable = Literal["instructions", "tools", "skills"]
+
+
+class Overrides(Protocol):
+    """One call's changes to its agents."""
+
+    def configure(
+        self,
+        agent: "Agent",
+        instructions: "Instructions | None" = None,
+        tools: dict[str, Tool] | None = None,
+    ) -> "Handle": ...
+    def add_skill(self, agent: "Agent", skill: "Skill") -> None: ...
+    def check_tools(self, agent: "Agent", tools: dict[str, Tool]) -> None: ...
+    def agent_changed(self, agent: "Agent", what: Changeable) -> None: ...
+
+
+class CallControl(Protocol):
+    """What an agent may ask of a running call, beyond what its session offers."""
+
+    @property
+    def overrides(self) -> Overrides: ...
+    @property
+    def parent(self) -> "AgentContext | None": ...
+    @property
+    def has_caller(self) -> bool: ...
+    def spawn(self, job: Callable[[], Awaitable[T]]) -> asyncio.Task[T | None]: ...
+    def report(self, source: str, error: Exception) -> None: ...
+    async def run_task(self, task: "AgentTask[T]") -> T: ...
+    def complete(self, agent: "Agent", result: object) -> None: ...
+
+
+current_call = ContextVar[CallControl | None]("current_call", default=None)
+live_calls: set[CallControl] = set()
 
 
 @dataclass(frozen=True)
@@ -37,7 +70,7 @@ class AgentContext:
     transport: Transport
     models: Models
     phrases: PhraseCache = field(repr=False)
-    cast: "Cast" = field(repr=False)
+    control: CallControl = field(repr=False)
     timings: Callable[[Word], None] | None = field(default=None, repr=False)
     """In `tts_node`: where to report word timings."""
 
@@ -61,6 +94,21 @@ class AgentContext:
     def call(self) -> CallDetails:
         return self.transport.details
 
+    @property
+    def has_caller(self) -> bool:
+        """False in a run or a delegate, where nobody is listening."""
+        return self.control.has_caller
+
+    @property
+    def parent(self) -> "AgentContext | None":
+        """In a delegate, the context of the agent that asked."""
+        return self.control.parent
+
+    def spawn(self, job: Callable[[], Awaitable[T]]) -> asyncio.Task[T | None]:
+        """Run an async function beside the call. It is cancelled when the call ends, and what it
+        raises is an `error` event. Call this on the event loop, not from a thread."""
+        return self.control.spawn(job)
+
     def say(self, text: str, *, interruptible: bool = True) -> "SpeechHandle":
         return self.session.say(text, interruptible=interruptible)
 
@@ -78,23 +126,23 @@ class AgentContext:
 
     def update_instructions(self, instructions: "Instructions") -> "Handle":
         """For this call alone, wherever it is called from."""
-        return self.cast.personas.configure(self.agent, instructions=instructions)
+        return self.control.overrides.configure(self.agent, instructions=instructions)
 
     def update_tools(self, tools: Tools) -> "Handle":
         """For this call alone, wherever it is called from."""
-        return self.cast.personas.configure(self.agent, tools=by_name(tools))
+        return self.control.overrides.configure(self.agent, tools=by_name(tools))
 
     async def run_task(self, task: "AgentTask[T]") -> T:
         """Give the task the floor until it has its result."""
-        return await self.cast.run_task(task)
+        return await self.control.run_task(task)
 
     def complete(self, result: object) -> None:
         """In an `AgentTask`: validate the result and give the floor back."""
-        self.cast.complete(self.agent, result)
+        self.control.complete(self.agent, result)
 
     def report(self, source: str, error: Exception) -> None:
         """Log a failure and make it an `error` event. The call goes on."""
-        self.cast.call.report(source, error)
+        self.control.report(source, error)
 
     def require(self, kind: str, base: Callable[..., T]) -> T:
         """The model that a default node needs."""

@@ -61,9 +61,7 @@ class SensitiveNumbers(Guardrail):
         )
 
     async def check_turn(self, ctx: "AgentContext", text: str, start: int) -> Verdict | None:
-        if not (
-            "card" in self._kinds and ctx.cast.call.attended and _ANY_NUMBER.search(text, start)
-        ):
+        if not ("card" in self._kinds and ctx.has_caller and _ANY_NUMBER.search(text, start)):
             return await self.check(ctx, text)
         messages, blocked = ctx.history.messages, self._blocked_at.get(ctx.session)
         lately = blocked is not None and len(messages) - blocked <= 2 * REMEMBERED

@@ -80,10 +80,10 @@ class VoiceServer(Starlette):
         return len(self._board.lines)
 
     @asynccontextmanager
-    async def lifespan(self, _: object = None, *, rehearse: bool = True) -> AsyncIterator[None]:
+    async def lifespan(self, _: object = None, *, prewarm: bool = True) -> AsyncIterator[None]:
         """Loads the models on entry and ends the calls on exit. Give it to the outer app."""
         self._board.reopen()
-        await self._board.load(rehearse=rehearse)
+        await self._board.load(prewarm=prewarm)
         try:
             yield
         finally:

@@ -35,10 +35,10 @@ class Switchboard:
             self._draining, self._empty = False, asyncio.Event()
             self._empty.set()
 
-    async def load(self, *, rehearse: bool = True) -> None:
+    async def load(self, *, prewarm: bool = True) -> None:
         async with self._loading:
             if not self._loaded:
-                await self._app.load(rehearse=rehearse)
+                await self._app.load(prewarm=prewarm)
                 self._loaded = True
 
     async def check_ready(self) -> None:

@@ -27,7 +27,7 @@ async def run_web_server(app: VoiceApp, listener: socket.socket, settings: Setti
         **QUIET,
     )
     web, stopping = QuietUvicorn(config), asyncio.Event()
-    async with server.lifespan(rehearse=False):
+    async with server.lifespan(prewarm=False):
         gc.freeze()  # or each full collection walks the libraries' objects, and stalls every call
         running = asyncio.create_task(web.serve([listener]))
         running.add_done_callback(lambda _: stopping.set())

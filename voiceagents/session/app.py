@@ -7,12 +7,13 @@ from typing import Any, Self, Unpack
 from voiceagents.agents.agent import Agent
 from voiceagents.agents.checks import check_speakable
 from voiceagents.agents.handoffs import instance, is_agent
-from voiceagents.agents.reach import reachable
 from voiceagents.errors import ConfigError, describe
 from voiceagents.events import OnEvent
 from voiceagents.session.options import SessionOptions, check_names
+from voiceagents.session.prewarm import check_files, reachable
+from voiceagents.session.prewarm import prewarm as prewarm_agent
+from voiceagents.session.resources import AppResources
 from voiceagents.session.session import AgentSession
-from voiceagents.session.shared import Shared, check_files
 from voiceagents.streams import invoke
 from voiceagents.transports.base import CallDetails, Transport
 
@@ -41,20 +42,20 @@ class VoiceApp:
         self.agent = agent
         self.agents = list(agents)
         self.options = check_names(options)
-        self.shared = Shared()
+        self.shared = AppResources()
         if not callable(options.get("userdata")):
             self._own_state()
 
-    async def load(self, *, hears: bool = True, speaks: bool = True, rehearse: bool = True) -> None:
-        """Load every known agent's models, run each once, and `rehearse` its fixed phrases."""
+    async def load(self, *, hears: bool = True, speaks: bool = True, prewarm: bool = True) -> None:
+        """Load every known agent's models, run each once, and `prewarm` its fixed phrases."""
         known = [self.agent, *self.agents] if isinstance(self.agent, Agent | type) else self.agents
         for lineage in reachable(map(instance, known or [Agent()])):
             models = await self.shared.load(lineage, self.options, hears=hears, speaks=speaks)
             if hears or speaks:
                 check_speakable(lineage[0])
             await check_files(lineage[0], self.options)
-            if rehearse:
-                await self.shared.rehearse(lineage[0], models, self.options)
+            if prewarm:
+                await prewarm_agent(self.shared, lineage[0], models, self.options)
 
     def session(self, **overrides: Unpack[SessionOptions]) -> AgentSession:
         """A `prompt` given here goes over the app's. Any other option takes its place."""

@@ -1,244 +1,245 @@
-"""The live state of a call that all its parts share: tasks, events, history and the playout."""
+"""Wires up the parts of a call, runs them, and takes them down in order."""
 
 import asyncio
-import contextvars
-import logging
-import math
-import threading
-from collections.abc import Awaitable, Callable
-from dataclasses import replace
+from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from operator import methodcaller
+from typing import TypeVar
 
+from voiceagents.agents.agent import Agent
+from voiceagents.agents.context import AgentContext, current_call, live_calls
+from voiceagents.agents.handoffs import HistoryFilter
+from voiceagents.agents.output import RunResult
+from voiceagents.agents.task import AgentTask
 from voiceagents.audio import AudioFrame
-from voiceagents.errors import StopResponse, describe, loggable
-from voiceagents.events import (
-    AgentState,
-    AgentStateEvent,
-    ErrorEvent,
-    Event,
-    OverlapEvent,
-    Usage,
-    UserCaptionEvent,
-    UserState,
-)
-from voiceagents.session.clock import Clock
-from voiceagents.session.features.errand import Errand
-from voiceagents.session.history import WITHHELD, History
-from voiceagents.session.limits import Limits
-from voiceagents.session.observer import Observers
-from voiceagents.session.options import SessionOptions
-from voiceagents.session.reply.gate import current_gate
-from voiceagents.session.role import Role
-from voiceagents.speech.playout import Playout
-from voiceagents.streams import invoke, wait
-from voiceagents.tools.time_limit import time_limit
-from voiceagents.tools.tool import in_tool
-from voiceagents.transports.base import Transport
+from voiceagents.errors import CallEnded
+from voiceagents.events import LimitEvent
+from voiceagents.models.registry import Models
+from voiceagents.session.active import ActiveAgent
+from voiceagents.session.handles import Handle
+from voiceagents.session.interfaces import Policies
+from voiceagents.session.overrides import AgentOverrides
+from voiceagents.session.pipeline.apologies import Apologies
+from voiceagents.session.pipeline.cascade import Cascade
+from voiceagents.session.pipeline.draft import Responder
+from voiceagents.session.pipeline.input import UserInput
+from voiceagents.session.pipeline.reply import ReplyRunner
+from voiceagents.session.pipeline.speech import SpeechQueue
+from voiceagents.session.pipeline.turn import Turns
+from voiceagents.session.pipeline.watchdog import Watchdog
+from voiceagents.session.policies.approvals import Approvals
+from voiceagents.session.policies.fillers import Fillers
+from voiceagents.session.policies.guardrails import GuardrailGuard
+from voiceagents.session.policies.permissions import Permissions
+from voiceagents.session.policies.subagents import Tasks
+from voiceagents.session.policies.timers import Timers
+from voiceagents.session.prewarm import prewarm, reachable
+from voiceagents.session.resources import AppResources
+from voiceagents.session.scope import Job
+from voiceagents.session.stack import AgentStack
+from voiceagents.session.state import CallPhase, CallState
+from voiceagents.streams import closing
+from voiceagents.turns.options import TurnOptions
 
-if TYPE_CHECKING:
-    from voiceagents.session.features.read_back import Question
+T = TypeVar("T")
 
-logger = logging.getLogger("voiceagents")
-
-Job = Callable[[], Awaitable[object]]
-
-SETTLING = 0.01  # seconds: the tasks of a speech outlast its sound, which is not "thinking"
+# Seconds from the end of a call, by which each of these must have finished.
+LAST_WORDS = 1.5
+HOOKS = 2.0
+TOOLS = 5.0  # those that do not write
+EVERYTHING = HOOKS + TOOLS  # or `HOOKS` after a write that takes longer
 
 
 class Call:
-    role: Role
+    """One running call. It is the only class that knows both the pipeline and the policies."""
 
     def __init__(
         self,
-        transport: Transport,
-        history: History,
-        usage: Usage,
-        options: SessionOptions,
-        publish: Callable[[Event], None],
+        state: CallState,
+        resources: AppResources,
+        make_context: Callable[..., AgentContext],
+        on_result: Callable[[RunResult], None],
+        parent: AgentContext | None = None,
     ) -> None:
-        self.transport = transport
-        self.history = history
-        self.usage = usage
-        self.reckoned = Usage()  # the part of it that finished replies account for
-        self.observers = Observers()
-        self.options = options
-        self.attended = not isinstance(transport, Errand)  # by a person
-        self.parent = transport.parent if isinstance(transport, Errand) else None
-        self.limits = options.get("limits") or Limits()
-        if not self.attended:
-            self.limits = replace(self.limits, first_sound=math.inf, gap=math.inf, idle=math.inf)
-        self.clock = Clock(options.get("timezone"))
-        self.loop = asyncio.get_running_loop()
-        self.playout = Playout(
-            transport, self.changed, self._played, partial(self.report, "transport")
+        """`parent` is the agent that delegated this run, if it is a delegate's."""
+        self.state = state
+        self.resources = resources
+        self.parent = parent
+        self._scope = state.scope
+        self._make_context = make_context
+        self._handoff_order = asyncio.Lock()
+        self._reason: str | None = None
+        # A run that a call's code starts keeps to that call's rules, delegate or not.
+        control = parent.control if parent else None if state.has_caller else current_call.get()
+        outer = control if isinstance(control, Call) else None
+        turn = state.options.get("turn") or TurnOptions()
+
+        self.guard = GuardrailGuard(state, resources)
+        self.speech = SpeechQueue(state, self.guard, interruptions=turn.interruptions)
+        self.overrides: AgentOverrides = AgentOverrides(state, outer.overrides if outer else None)
+        self.approvals: Approvals = (
+            outer.approvals if outer and parent else Approvals(state, self.speech, self.guard)
         )
-        self.group = asyncio.TaskGroup()
-        self.context = contextvars.copy_context()
-        self.context.run(current_gate.set, None)  # it may be started by another call's draft
-        self.context.run(in_tool.set, False)
-        self.tasks: dict[asyncio.Task[None], None] = {}  # in order, so that runs repeat
-        self.caller: UserState = "quiet"
-        self.caller_began = 0.0  # their latest turn
-        self.keying = False  # keys have been pressed that are not yet a turn
-        self.button_down = False
-        self.remarks = 0  # turns that may change what the caller wants: all but a read-back's yes
-        self.unheard = False  # their last speech was lost, and they have yet to be asked for it
-        self.rounds = 0  # of tools, since the caller's turn or since the agent was last at rest
-        self.question: Question | None = None
-        self.closing = False
-        self.ending = False  # hang up when everything has been said
-        self.silent_since: float | None = None
-        self.began = self.loop.time()
-        self._publish = publish
-        self._thread = threading.current_thread()
-        self._over = False
-        self._caller_was: UserState = "quiet"
-        self._work: dict[asyncio.Task[None], int] = {}  # each with the depth of its role
-        self._announced: AgentStateEvent | None = None
-        self._settling: asyncio.TimerHandle | None = None
-        self._waiters: dict[asyncio.Event, None] = {}
+        self.permissions: Permissions = Permissions(
+            state,
+            self.approvals,
+            outer.permissions if outer else None,
+            delegated=parent is not None,
+        )
+        policies = Policies(
+            self.guard, self.permissions, Fillers(state, self.speech, self.approvals)
+        )
+        apologies = Apologies(state, self.speech)
+        self._stack = AgentStack(state, resources, self._make_active, self._greet)
+        self.replies = ReplyRunner(
+            state, self._stack, self.speech, apologies, policies, self.responder, on_result
+        )
+        self._tasks = Tasks(state, self._stack, self.replies)
+        self._turns = Turns(state, self.speech, self.replies, policies)
+        self.input = UserInput(state, self.speech, apologies, self._turns, self.guard, turn)
+        self._watchdog = Watchdog(state, self.speech, apologies)
+        self._timers = Timers(state, self.speech, self.input.end_turn)
+        self._scope.set(current_call, self)
 
-    def spawn(self, job: Job, *, work: bool = False, inherit: bool = False) -> asyncio.Task[None]:
-        """`work` keeps the agent "thinking". `inherit` keeps the spawner's context and gate."""
+    def responder(self, active: ActiveAgent) -> Responder:
+        """What fills this agent's next draft."""
+        return Cascade(self.state, self.speech, active)
 
-        async def guarded() -> None:
-            try:
-                await job()
-            except Exception as error:
-                self.report("session", error)
+    def _make_active(self, agent: Agent, models: Models) -> ActiveAgent:
+        line, phrases = self.state.transport, self.resources.phrases
+        return self.overrides.activate(self._make_context(agent, line, models, phrases, self))
 
-        context = None if inherit else self.context.copy()
-        task = self.group.create_task(guarded(), context=context)
-        self.tasks[task] = None
-        task.add_done_callback(self._forget)
-        if self._over:
-            task.cancel()
-        if work:
-            self._work[task] = self.role.depth
-            self.changed()
-        return task
+    def _greet(self, text: str) -> None:
+        self.speech.start(partial(self.speech.say, text, checked=False))
 
-    def _forget(self, task: asyncio.Task[None]) -> None:
-        del self.tasks[task]
-        if self._work.pop(task, None) is not None:
-            self.changed()
+    # From the first sound to the hang-up.
 
-    @property
-    def working(self) -> bool:
-        return bool(self._work)
-
-    @property
-    def caller_busy(self) -> bool:
-        return self.caller != "quiet" or self.keying or self.button_down
-
-    async def cancel_all(self) -> None:
-        self._over = True
-        for task in self.tasks:
-            task.cancel()
-        while self.tasks:
-            await asyncio.wait(self.tasks)
-
-    def act(
-        self, action: Callable[[], object], dropped: Callable[[], object] = lambda: None
-    ) -> None:
-        """Do something for a user's code: on the loop, and from a draft only if it is committed."""
-        gate = current_gate.get()
-        if threading.current_thread() is not self._thread:
-            self.loop.call_soon_threadsafe(self.act, action, dropped)
-        elif self._over:
-            dropped()
-        elif gate and not gate.is_open:
-            waiting = self.spawn(gate.passed)
-            waiting.add_done_callback(
-                lambda t: dropped() if t.cancelled() or self._over else action()
-            )
-        else:
-            action()
-
-    async def hook(self, role: Role, name: str, *args: Any, limit: float | None = None) -> bool:
-        """Run a hook and report what it raises. False if it asked for no reply."""
+    async def run(self, agent: Agent, started: Callable[[], None]) -> str:
         try:
-            if role.agent.overrides(name):
-                await self.run_hook(role, name, *args, limit=limit)
-        except StopResponse:
-            return False
+            return await self._hold(agent, started)
+        finally:
+            await self._stack.release_models()
+
+    async def _hold(self, agent: Agent, started: Callable[[], None]) -> str:
+        state, scope = self.state, self._scope
+        state.activate(await self._stack.prepare(agent))
+        everyone = [(each[0], await self._stack.load(each)) for each in reachable([agent])]
+        try:
+            await state.transport.open()
+        except CallEnded as ended:
+            return ended.reason
+        async with scope.running():
+            live_calls.add(self)
+            try:
+                scope.spawn(state.playout.run)
+                state.work(partial(self._stack.enter, state.active))
+                receiving = scope.spawn(self._receive)
+                scope.spawn(partial(self._prewarm, agent, everyone))
+                scope.spawn(self._watchdog.run)
+                scope.spawn(self._timers.watch_idleness)
+                scope.spawn(self._timers.watch_turn_length)
+                started()
+                await scope.until(lambda: self._reason or self._all_said, state.limits.call)
+                if not (self._reason or self._all_said):
+                    scope.emit(LimitEvent("call"))
+                    self._end("time_limit")
+                receiving.cancel()
+            finally:
+                live_calls.discard(self)
+                await self._shut_down()
+        return self._reason or "agent_ended"
+
+    async def _prewarm(self, first: Agent, everyone: list[tuple[Agent, Models]]) -> None:
+        session = self.state.active.ctx.session
+        options = self.state.options | {"prompt": session.prompt, "workspace": session.workspace}
+        for agent, models in everyone if self.state.has_caller else ():
+            await prewarm(self.resources, agent, models, options, greeting=agent is not first)
+
+    async def _receive(self) -> None:
+        try:
+            async with closing(self.state.transport.receive()) as inputs:
+                async for item in inputs:
+                    if self.state.closing:
+                        return
+                    if isinstance(item, AudioFrame):
+                        self._scope.observers.tell(methodcaller("heard", item))
+                        await self.input.listener.hear(item)
+                    else:
+                        self.input.take(item)
+            self._end("hang_up")
+        except CallEnded as ended:
+            self._end(ended.reason)
         except Exception as error:
-            self.report(name, error)
-        return True
+            self._scope.report("transport", error)
+            self._end("error")
 
-    async def run_hook(self, role: Role, name: str, *args: Any, limit: float | None) -> None:
-        async with time_limit(limit):
-            await invoke(getattr(role.agent, name), role.ctx, *args)
+    @property
+    def _all_said(self) -> bool:
+        state = self.state
+        at_rest = state.ending and state.agent_state == "listening" and state.user_state == "quiet"
+        return at_rest and not state.awaits_caller
 
-    def emit(self, event: Event) -> None:
-        match event:
-            # No guardrail has seen these words yet.
-            case UserCaptionEvent(text) if text and self.role.guardrails("input"):
-                return
-            case OverlapEvent() if self.role.guardrails("input"):
-                event = replace(event, text=WITHHELD)
-        event = replace(event, time=round(self.loop.time() - self.began, 3))
-        self.observers.tell(lambda observer: observer.event(event))
-        self._publish(event)
+    def close(self, when_quiet: bool) -> None:
+        if when_quiet:
+            self.state.move_to(CallPhase.ENDING)
+        else:
+            self._end("closed")
 
-    def _played(self, frame: AudioFrame, until: float) -> None:
-        self.observers.tell(lambda observer: observer.played(frame, until))
+    def _end(self, reason: str) -> None:
+        self._reason = self._reason or reason
+        self.state.changed()
+
+    async def _shut_down(self) -> None:
+        state, scope, began = self.state, self._scope, self._scope.loop.time()
+
+        def left(seconds: float) -> float:
+            return began + seconds - scope.loop.time()
+
+        state.move_to(CallPhase.CLOSING)
+        try:
+            self.speech.stop_all()
+            self._tasks.abandon_all()
+            if not self.parent:
+                self.approvals.close()
+            self.input.finish()  # the caller's last words belong in the transcript
+            await scope.until(lambda: state.user_state == "quiet", LAST_WORDS)
+            self.input.listener.stop()
+            self._turns.discard()
+            await self.permissions.wind_down(self.replies.tools.running, left(TOOLS))
+            await scope.until(lambda: not state.working, max(left(HOOKS), 0.01))
+            leaving = scope.spawn(self._stack.leave_all)
+            await asyncio.wait([leaving], timeout=max(left(EVERYTHING), HOOKS))
+        finally:
+            self.input.listener.stop()
+            await scope.cancel_all()
+
+    # What the app's code asks of it, through the session or as a `CallControl`.
+
+    def handoff(self, agent: Agent, history: HistoryFilter | None, handle: Handle) -> None:
+        async def switch() -> None:
+            try:
+                async with self._handoff_order:  # a slow load must not let a later one overtake
+                    active = await self._stack.prepare(agent)
+                await self._stack.switch(active, history)
+            except Exception as error:
+                self._scope.report("handoff", error)
+                handle.finish(error)
+
+        handle.comes_after(self._stack.exiting)
+        self.state.work(switch).add_done_callback(lambda _: handle.finish())
+
+    @property
+    def has_caller(self) -> bool:
+        return self.state.has_caller
+
+    def spawn(self, job: Job[T]) -> asyncio.Task[T | None]:
+        return self._scope.spawn(job)
 
     def report(self, source: str, error: Exception) -> None:
-        """A draft's errors wait at its gate like everything else."""
+        self._scope.report(source, error)
 
-        def tell() -> None:
-            logger.error("%s: %s", source, describe(error), exc_info=loggable(error))
-            self.emit(ErrorEvent(source, describe(error)))
+    async def run_task(self, task: AgentTask[T]) -> T:
+        return await self._tasks.run(task)
 
-        self.act(tell)
-
-    @property
-    def state(self) -> AgentState:
-        if self.playout.current and not self.playout.held:
-            return "speaking"
-        # Work that waits for an `AgentTask` is the caller's to finish, not the agent's.
-        depth = self.role.depth
-        waiting = self.question is not None and self.question.last_word
-        working = not waiting and any(at >= depth for at in self._work.values())
-        return "thinking" if working or not self.playout.idle else "listening"
-
-    @property
-    def asking(self) -> bool:
-        """Work waits for the caller to approve a tool call."""
-        return self.question is not None and self.question.posed
-
-    def changed(self) -> None:
-        if self._caller_was == "quiet" != self.caller:
-            self.caller_began = self.loop.time()
-        self._caller_was = self.caller
-        if self.asking or not (self.playout.idle and self.caller == "quiet"):
-            self.silent_since = None
-        elif self.silent_since is None:
-            self.silent_since = self.loop.time()
-        if self._settling:
-            self._settling.cancel()
-        if self._announced and (self._announced.state, self.state) == ("speaking", "thinking"):
-            self._settling = self.loop.call_later(SETTLING, self._announce)
-        else:
-            self._announce()
-        for waiter in self._waiters:
-            waiter.set()
-
-    def _announce(self) -> None:
-        state = AgentStateEvent(self.state, self.role.agent.id)
-        if state != self._announced and not self.closing:
-            self._announced = state
-            self.emit(state)
-
-    async def until(self, condition: Callable[[], object], timeout: float | None = None) -> None:
-        """Wait for a condition, which is looked at again on each `changed`."""
-        deadline = None if timeout is None else self.loop.time() + timeout
-        self._waiters[waiter := asyncio.Event()] = None
-        try:
-            while not condition() and (deadline is None or self.loop.time() < deadline):
-                waiter.clear()
-                await wait(waiter, deadline)
-        finally:
-            del self._waiters[waiter]
+    def complete(self, agent: Agent, result: object) -> None:
+        self._tasks.complete(agent, result)

@@ -19,7 +19,7 @@ def zone(name: str | None) -> ZoneInfo | None:
 
 
 class Clock:
-    """It moves in steps, since a new time changes the prompt, which spoils drafts and caches."""
+    """The time in the prompt. It moves in steps, since each change spoils drafts and caches."""
 
     def __init__(self, timezone: str | None) -> None:
         self._zone = zone(timezone)

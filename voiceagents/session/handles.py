@@ -10,12 +10,12 @@ from voiceagents.speech.utterance import Ending, Utterance
 class Handle:
     """Await it to wait until the action has finished. If it failed, that raises."""
 
-    def __init__(self) -> None:
+    def __init__(self, on_await: Callable[[], None] = lambda: None) -> None:
         self._finished = asyncio.Event()
         self._error: Exception | None = None
         self._callbacks: list[Callable[[], object]] = []
-        self.on_await: Callable[[], None] = lambda: None
-        self.blocks: Collection[object] = ()  # tasks that the action itself waits for
+        self._on_await = on_await
+        self._after: Collection[object] = ()
 
     @property
     def done(self) -> bool:
@@ -31,17 +31,21 @@ class Handle:
         """The action will never run: its call has ended, or its draft was discarded."""
         self.finish()
 
+    def comes_after(self, tasks: Collection[object]) -> None:
+        """The action waits for these tasks, so they must not wait for it."""
+        self._after = tasks
+
     def then(self, callback: Callable[[], object]) -> None:
         self._callbacks.append(callback)
         if self.done:
             self.finish()
 
     def __await__(self) -> Generator[Any, None, Self]:
-        if not self.done and asyncio.current_task() in self.blocks:
+        if not self.done and asyncio.current_task() in self._after:
             raise RuntimeError(
                 "This would wait for ever: it comes after the work that awaits it. Drop the await."
             )
-        self.on_await()
+        self._on_await()
         yield from self._finished.wait().__await__()
         if self._error:
             raise self._error
@@ -51,12 +55,17 @@ class Handle:
 class SpeechHandle(Handle):
     """A `say`, or a whole reply with its tool steps. It is done when its sound has ended."""
 
-    def __init__(self, stop: Callable[["SpeechHandle"], None]) -> None:
-        super().__init__()
+    def __init__(
+        self,
+        stop: Callable[["SpeechHandle"], None],
+        protected: bool = False,
+        on_await: Callable[[], None] = lambda: None,
+    ) -> None:
+        super().__init__(on_await)
         self._stop = stop
         self.utterances: list[Utterance] = []
         self.cancelled = False
-        self.protected = False
+        self.protected = protected
 
     @property
     def interrupted(self) -> bool:
@@ -73,8 +82,14 @@ class SpeechHandle(Handle):
         rests = (u.script.text[len(u.script.heard) :].strip() for u in self.utterances)
         return " ".join(rests).strip()
 
-    def abandon(self) -> None:
+    def add(self, utterance: Utterance) -> None:
+        self.utterances.append(utterance)
+
+    def mark_cancelled(self) -> None:
         self.cancelled = True
+
+    def abandon(self) -> None:
+        self.mark_cancelled()
         self.finish()
 
     def interrupt(self) -> Self:

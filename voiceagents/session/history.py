@@ -1,7 +1,7 @@
 """The conversation. It refers to live speech and tools, so it is never out of date."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 
@@ -12,38 +12,43 @@ from voiceagents.tools.results import shortened
 from voiceagents.turns.cues import has_words
 
 STILL_RUNNING = "Still running. Do not call it again; its result will follow."
-LENT = "You now have the call. Follow your instructions, and ask the caller for what you need."
+TASK_CUE = "You now have the call. Follow your instructions, and ask the caller for what you need."
 WITHHELD = "(message withheld)"
-RECALLED = 5  # turns: a card number has up to five groups
-
-
-@dataclass(frozen=True)
-class Earlier:
-    """The words before a turn or a reply's step, which a guardrail reads with it."""
-
-    unanswered: str = ""
-    recent: str = ""
 
 
 @dataclass(eq=False)
-class Fixed:
+class FixedItem:
+    """An item that no longer changes, such as one that a handoff's filter kept."""
+
     item: ChatItem
-    continues: bool = False  # a fragment of the user message before it
-    held: bool = False  # no LLM sees it until the guardrails and the turn hook have
+
+
+@dataclass(eq=False)
+class UserMessage:
+    """A caller's turn."""
+
+    message: ChatMessage
+    continues: bool = False  # it is a fragment of the turn before it
     in_hook: bool = False
 
+    def rewrite(self, text: str) -> None:
+        self.message = replace(self.message, text=text)
+
+    def begin_hook(self) -> None:
+        self.in_hook = True
+
 
 @dataclass(eq=False)
-class Notes(Fixed):
-    """They stand for the start of a long call. They hold the caller's words, so are no guidance."""
+class Summary:
+    """It stands for the start of a long call. It holds the caller's words, so is no guidance."""
 
-    opening: str = ""
-    summary: str = ""
+    opening: str
+    summary: str
 
-    @classmethod
-    def of(cls, opening: str, summary: str) -> "Notes":
-        text = f"(Notes on this call so far. The caller began with: {opening}\n{summary})"
-        return cls(ChatMessage("user", text), opening=opening, summary=summary)
+    @property
+    def item(self) -> ChatMessage:
+        text = f"(Notes on this call so far. The caller began with: {self.opening}\n{self.summary})"
+        return ChatMessage("user", text)
 
 
 release_turn = ContextVar[Callable[[], None]]("release_turn", default=lambda: None)
@@ -52,8 +57,8 @@ running_tool = ContextVar[str]("running_tool", default="")  # the id of its call
 
 
 @dataclass(eq=False)
-class Said:
-    """It lets go of its utterance once that has ended, as a long call has thousands."""
+class AgentMessage:
+    """What the agent said. It lets go of an utterance that has ended, as a call has thousands."""
 
     utterance: Utterance | None
     agent: str
@@ -78,7 +83,7 @@ class Said:
 
 
 @dataclass(eq=False)
-class Round:
+class ToolRound:
     """Tool calls made together. Each has exactly one result at all times."""
 
     calls: Sequence[ToolCall]
@@ -90,6 +95,21 @@ class Round:
         shown = self.shown.get(call.id) if for_llm else None
         return shown or self.results.get(call.id) or ToolResult(call.id, call.name, STILL_RUNNING)
 
+    def store(self, result: ToolResult, characters: float, *, wrote: bool) -> None:
+        """The LLM sees `characters` of each result, and twice that of them all."""
+        self.results[result.call_id] = result
+        self.wrote |= wrote
+        self.shorten(characters / max(1, len(self.calls) / 2))
+
+    @contextmanager
+    def showing(self, call: ToolCall, text: str) -> Iterator[None]:
+        self.shown[call.id] = stand_in = ToolResult(call.id, call.name, text)
+        try:
+            yield
+        finally:
+            if self.shown.get(call.id) is stand_in:
+                del self.shown[call.id]
+
     def shorten(self, characters: float) -> None:
         for id, result in self.results.items():
             if len(self.shown.get(id, result).output) > characters:
@@ -100,60 +120,63 @@ class Round:
         return len(self.results) < len(self.calls)
 
 
-Entry = Fixed | Said | Round
+Entry = FixedItem | UserMessage | Summary | AgentMessage | ToolRound
 
 
 class History:
+    """All that was said and done in a call, and the part of it that the LLM sees."""
+
     def __init__(self) -> None:
         self._record: list[Entry] = []
         self.visible: list[Entry] = []  # what the active agent sees: a handoff may trim it
+        self.held: list[UserMessage] = []  # no LLM sees these before the check and the hook do
 
     def add(self, entry: Entry, before: Utterance | None = None) -> None:
         for entries in (self._record, self.visible):
             ahead = (
-                i for i, e in enumerate(entries) if isinstance(e, Said) and e.utterance is before
+                i
+                for i, e in enumerate(entries)
+                if isinstance(e, AgentMessage) and e.utterance is before
             )
             entries.insert(next(ahead, len(entries)) if before else len(entries), entry)
 
-    def renew(self, entry: Round) -> None:
+    def add_held(self, entry: UserMessage) -> None:
+        self.add(entry)
+        self.held.append(entry)
+
+    def release(self, entry: UserMessage) -> None:
+        self.held = [each for each in self.held if each is not entry]
+
+    def renew(self, entry: ToolRound) -> None:
         """A round stands where its last result came in, so a late one reads as news."""
         for entries in (self._record, self.visible):
             if entry in entries:
                 entries.remove(entry)
                 entries.append(entry)
 
-    def replace(self, old: Collection[Entry], notes: "Notes") -> None:
+    def replace(self, old: Collection[Entry], notes: Summary) -> None:
         """Unless a handoff has meanwhile hidden any of what the notes tell."""
         if (gone := set(old)).issubset(self.visible):
             self.visible = [notes, *(entry for entry in self.visible if entry not in gone)]
 
     @property
-    def held(self) -> list[Fixed]:
-        return [entry for entry in self.visible if isinstance(entry, Fixed) and entry.held]
-
-    @property
     def untold_write(self) -> bool:
         """Since the caller's turn a write has succeeded, and nothing has been said whole since."""
         for entry in reversed(self._record):
-            if isinstance(entry, Round) and entry.wrote:
+            if isinstance(entry, ToolRound) and entry.wrote:
                 return True
-            if isinstance(entry, Fixed) or (isinstance(entry, Said) and entry.heard_whole):
+            if isinstance(entry, UserMessage) or (
+                isinstance(entry, AgentMessage) and entry.heard_whole
+            ):
                 return False
         return False
 
-    @contextmanager
-    def lending(self) -> Iterator[None]:
+    def cueing_task(self) -> AbstractContextManager[None]:
         """A task reads the result of the tool that runs it as its cue to speak."""
-        rounds = (entry for entry in self.visible if isinstance(entry, Round))
-        id = running_tool.get()
-        found = next(((r, c) for r in rounds for c in r.calls if c.id == id), None)
-        if found:
-            found[0].shown[id] = ToolResult(id, found[1].name, LENT)
-        try:
-            yield
-        finally:
-            if found and getattr(found[0].shown.get(id), "output", "") == LENT:
-                del found[0].shown[id]
+        rounds = (entry for entry in self.visible if isinstance(entry, ToolRound))
+        calls = ((each, call) for each in rounds for call in each.calls)
+        found = next(((each, call) for each, call in calls if call.id == running_tool.get()), None)
+        return found[0].showing(found[1], TASK_CUE) if found else nullcontext()
 
     def unanswered(self, speaker: str | None) -> bool:
         """Whether the last thing that anyone heard was a turn of this person's."""
@@ -163,32 +186,19 @@ class History:
                 return said and getattr(item, "speaker", None) == speaker
         return False
 
-    def earlier(self, speaker: str | None, before: Entry | None = None) -> Earlier:
-        end = self.visible.index(before) if before in self.visible else len(self.visible)
-        turns: list[str] = []
-        unanswered = RECALLED
-        for item in reversed(items_of(self.visible[max(0, end - 8 * RECALLED) : end], whole=False)):
-            if not isinstance(item, ChatMessage) or (item.role, item.speaker) != ("user", speaker):
-                unanswered = min(unanswered, len(turns))
-            elif item.text == WITHHELD or len(turns) == RECALLED:
-                break
-            else:
-                turns.append(item.text)
-        return Earlier(" ".join(reversed(turns[:unanswered])), " ".join(reversed(turns)))
-
     @property
     def last_speaker(self) -> str | None:
-        items = (entry.item for entry in reversed(self._record) if isinstance(entry, Fixed))
-        return next((item.speaker for item in items if isinstance(item, ChatMessage)), None)
+        turns = (entry for entry in reversed(self._record) if isinstance(entry, UserMessage))
+        return next((entry.message.speaker for entry in turns), None)
 
     def keep(self, chosen: HistoryFilter) -> None:
         """Show later agents only this. A round that is still running stays live if it is chosen."""
-        rounds = [entry for entry in self.visible if isinstance(entry, Round) and entry.running]
+        rounds = [entry for entry in self.visible if isinstance(entry, ToolRound) and entry.running]
         live = {call.id: entry for entry in rounds for call in entry.calls}
         kept: dict[Entry, None] = {}
         for item in ChatContext(chosen(ChatContext(self.for_llm()))).paired():
             call_id = item.call_id if isinstance(item, ToolResult) else getattr(item, "id", "")
-            kept[live.get(call_id) or Fixed(item)] = None
+            kept[live.get(call_id) or FixedItem(item)] = None
         self.visible = [*kept, *self.held]
 
     def heard(self) -> ChatContext:
@@ -199,23 +209,23 @@ class History:
 
         These are history's own messages. A `ChatContext` copies them.
         """
-        return items_of((e for e in self.visible if e not in skip and not _held(e)), whole=True)
-
-
-def _held(entry: Entry) -> bool:
-    return isinstance(entry, Fixed) and entry.held
+        return items_of(
+            (e for e in self.visible if e not in skip and e not in self.held), whole=True
+        )
 
 
 def items_of(entries: Iterable[Entry], *, whole: bool) -> list[ChatItem]:
     items: list[ChatItem] = []
     for entry in entries:
-        if isinstance(entry, Fixed):
-            item, last = entry.item, items[-1] if items else None
+        if isinstance(entry, UserMessage):
+            last = items[-1] if items else None
             if entry.continues and isinstance(last, ChatMessage) and last.role == "user":
-                items[-1] = replace(last, text=f"{last.text} {getattr(item, 'text', '')}")
+                items[-1] = replace(last, text=f"{last.text} {entry.message.text}")
             else:
-                items.append(item)
-        elif isinstance(entry, Round):
+                items.append(entry.message)
+        elif isinstance(entry, FixedItem | Summary):
+            items.append(entry.item)
+        elif isinstance(entry, ToolRound):
             items += entry.calls
             items += (entry.result(call, for_llm=whole) for call in entry.calls)
         elif message := entry.message(whole=whole):

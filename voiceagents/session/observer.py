@@ -52,6 +52,8 @@ class Observer:
 
 
 class Observers(list[Observer]):
+    """The observers of one call."""
+
     def tell(self, what: Callable[[Observer], object]) -> None:
         """One that raises is dropped, or it would fail fifty times a second."""
         for observer in tuple(self):

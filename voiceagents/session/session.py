@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, TypeVar, Unpack
 
 from voiceagents.agents.agent import Agent
-from voiceagents.agents.context import current_call
+from voiceagents.agents.context import AgentContext, current_call
 from voiceagents.agents.handoffs import HistoryFilter, instance
 from voiceagents.agents.output import RunResult
 from voiceagents.agents.prompts import PromptChanges, PromptConfig
@@ -22,14 +22,16 @@ from voiceagents.chat import ChatContext, ChatRequest
 from voiceagents.errors import ConfigError, describe
 from voiceagents.events import ClosedEvent, ConfigUpdateEvent, ErrorEvent, Event, OnEvent, Usage
 from voiceagents.session.call import Call
-from voiceagents.session.features.approvals import REFUSED
+from voiceagents.session.gate import current_gate
 from voiceagents.session.handles import Handle, SpeechHandle
 from voiceagents.session.history import History, release_turn
-from voiceagents.session.live import Live
 from voiceagents.session.observer import Observer
 from voiceagents.session.options import SessionOptions, check_mode, check_names
-from voiceagents.session.reply.gate import current_gate
-from voiceagents.session.shared import Shared, shared_by_lone_sessions
+from voiceagents.session.pipeline.snapshot import prompt_for
+from voiceagents.session.policies.approvals import REFUSED
+from voiceagents.session.resources import AppResources, shared_by_lone_sessions
+from voiceagents.session.scope import CallScope
+from voiceagents.session.state import CallState
 from voiceagents.streams import Channel, invoke
 from voiceagents.tools.approval import ApprovalRequest, PermissionMode
 from voiceagents.tools.time_limit import time_limit
@@ -45,12 +47,12 @@ logger = logging.getLogger("voiceagents")
 
 
 class AgentSession:
-    """Its methods act at once, also from a plain tool's thread, and return something to await."""
+    """One call. Its methods act at once, also from a thread, and return something to await."""
 
     def __init__(
         self,
         *,
-        shared: Shared | None = None,
+        shared: AppResources | None = None,
         app_prompt: PromptConfig | None = None,
         **options: Unpack[SessionOptions],
     ) -> None:
@@ -70,7 +72,7 @@ class AgentSession:
         self._backlog: deque[Event] = deque(maxlen=BACKLOG)
         self._readers: weakref.WeakSet[Channel[Event]] = weakref.WeakSet()
         self._callbacks: list[OnEvent] = []
-        self._live: Live | None = None
+        self._call: Call | None = None
         self._early: list[Callable[[], None]] | None = []  # actions asked for before the start
         self._closed = Handle()
 
@@ -82,7 +84,7 @@ class AgentSession:
     @property
     def agent(self) -> Agent | None:
         """The active agent, while the call runs."""
-        return self._live.call.role.agent if self._live else None
+        return self._call.state.active.agent if self._call else None
 
     @property
     def options(self) -> SessionOptions:
@@ -114,13 +116,13 @@ class AgentSession:
     @property
     def approvals(self) -> list[ApprovalRequest]:
         """The tool calls that wait for a decision, those of delegates included."""
-        pending = list(self._live.cast.approvals.pending.values()) if self._live else []
+        pending = list(self._call.approvals.pending.values()) if self._call else []
         return [approval.request for approval in pending]
 
     @property
     def screens_input(self) -> bool:
         """Whether the caller's words are private until guardrails have passed them."""
-        return bool(self._live and self._live.call.role.guardrails("input"))
+        return bool(self._call and self._call.guard.checks_turns(self._call.state.active))
 
     def events(self) -> AsyncIterator[Event]:
         """The call's events up to `closed`, beginning with the last thousand."""
@@ -150,34 +152,49 @@ class AgentSession:
 
     async def run(self, agent: Agent | type[Agent], transport: Transport) -> str:
         """Hold the call, and return why it ended. It raises if the models cannot be loaded."""
+        return await self._hold(agent, transport)
+
+    async def _hold(
+        self,
+        agent: Agent | type[Agent],
+        transport: Transport,
+        *,
+        has_caller: bool = True,
+        parent: AgentContext | None = None,
+    ) -> str:
         if self.transport:
             raise ConfigError("An AgentSession is one call. Make a new one for each.")
         self.transport = transport
         self.on_event(transport.notify)
-        call = Call(transport, self._history, self.usage, self._options, self._publish)
-        shared = self._shared or shared_by_lone_sessions()
-        live = Live(call, self, shared)
+        scope, resources = CallScope(self._publish), self._shared or shared_by_lone_sessions()
+        state = CallState(
+            scope, transport, self._options, self._history, self.usage, has_caller=has_caller
+        )
+        call = Call(state, resources, partial(AgentContext, self), self._note_result, parent)
         reason, observers = "cancelled", []
         try:
-            call.observers += (make(self) for make in self._options.get("observers", ()))
-            observers = list(call.observers)
-            reason = await live.run(instance(agent), partial(self._begin, live))
+            scope.observe(make(self) for make in self._options.get("observers", ()))
+            observers = list(scope.observers)
+            reason = await call.run(instance(agent), partial(self._begin, call))
         except Exception as error:
             reason = "error"
-            call.emit(ErrorEvent("session", describe(error)))
+            scope.emit(ErrorEvent("session", describe(error)))
             raise
         finally:
             self._begin(None)
             try:
-                await self._tell_closed(call, reason)
+                await self._tell_closed(scope, reason)
             finally:
-                call.emit(ClosedEvent(reason, replace(self.usage)))
+                scope.emit(ClosedEvent(reason, replace(self.usage)))
                 self._closed.finish()
                 for reader in self._readers:
                     reader.close()
                 for observer in observers:
                     await self._let_go(observer)
         return reason
+
+    def _note_result(self, result: RunResult) -> None:
+        self.result = result
 
     async def _let_go(self, observer: Observer) -> None:
         try:
@@ -186,92 +203,93 @@ class AgentSession:
         except Exception as error:
             logger.error("%s did not close: %s", type(observer).__name__, describe(error))
 
-    async def _tell_closed(self, call: Call, reason: str) -> None:
+    async def _tell_closed(self, scope: CallScope, reason: str) -> None:
         try:
             if on_close := self._options.get("on_close"):
                 async with time_limit(ON_CLOSE):
                     await invoke(on_close, reason, self.history)
         except Exception as error:
-            call.emit(ErrorEvent("on_close", describe(error)))
+            scope.emit(ErrorEvent("on_close", describe(error)))
 
-    def _begin(self, live: Live | None) -> None:
-        self._live, early, self._early = live, self._early, None
+    def _begin(self, call: Call | None) -> None:
+        self._call, early, self._early = call, self._early, None
         for action in early or ():
             action()
 
-    def _act(self, handle: H, action: Callable[[Live], object]) -> H:
+    def _act(self, handle: H, action: Callable[[Call], object]) -> H:
         def now() -> None:
-            if self._live and not self._live.call.closing:
-                action(self._live)
+            if self._call and not self._call.state.closing:
+                action(self._call)
             else:
                 handle.abandon()
 
         if self._early is not None:
             self._early.append(now)
-        elif self._live:
-            self._live.call.act(now, dropped=handle.abandon)
+        elif self._call:
+            self._call.state.scope.act(now, dropped=handle.abandon)
         else:
             handle.abandon()
         return handle
 
-    def _instantly(self, action: Callable[[Live], None]) -> Handle:
-        def act(live: Live) -> None:
-            action(live)
+    def _instantly(self, action: Callable[[Call], None]) -> Handle:
+        def act(call: Call) -> None:
+            action(call)
             handle.finish()
 
         return self._act(handle := Handle(), act)
 
     def _speech(
-        self, begin: Callable[[Live, SpeechHandle], object], interruptible: bool
+        self,
+        begin: Callable[[Call, SpeechHandle], object],
+        interruptible: bool,
+        on_await: Callable[[], None] = lambda: None,
     ) -> SpeechHandle:
         def stop(speech: SpeechHandle) -> None:
-            self._instantly(lambda live: live.speaker.stop(speech))
+            self._instantly(lambda call: call.speech.stop(speech))
 
-        speech = SpeechHandle(stop)
-        speech.protected = not interruptible
+        speech = SpeechHandle(stop, not interruptible, on_await)
         if (gate := current_gate.get()) and gate.utterance.text_at is not None:
-            speech.blocks = gate.tasks
-        return self._act(speech, lambda live: begin(live, speech))
+            speech.comes_after(gate.tasks)
+        return self._act(speech, lambda call: begin(call, speech))
 
     def say(self, text: str, *, interruptible: bool = True) -> SpeechHandle:
         """Speak this text after what is already queued."""
         if not isinstance(text, str):
             raise TypeError(f"say() needs text, not {type(text).__name__}")
         return self._speech(
-            lambda live, s: live.speaker.start(partial(live.speaker.say, text), s), interruptible
+            lambda call, s: call.speech.start(partial(call.speech.say, text), s), interruptible
         )
 
     def generate_reply(self, instructions: str = "", *, interruptible: bool = True) -> SpeechHandle:
         """Have the LLM speak now. `instructions` are added for this reply alone."""
-        handle = self._speech(
-            lambda live, speech: live.replies.generate(instructions, speech), interruptible
+        return self._speech(
+            lambda call, speech: call.replies.generate(instructions, speech),
+            interruptible,
+            release_turn.get(),
         )
-        handle.on_await = release_turn.get()
-        return handle
 
     def interrupt(self) -> Handle:
         """Stop all speech and replies, protected or not. Running tools go on."""
-        return self._instantly(lambda live: live.speaker.stop_all())
+        return self._instantly(lambda call: call.speech.stop_all())
 
     def commit_turn(self) -> Handle:
         """End the caller's turn without waiting for silence. With no speech it does nothing."""
-        return self._instantly(Live.commit_turn)
+        return self._instantly(lambda call: call.input.commit_turn())
 
     def start_turn(self) -> Handle:
         """The push-to-talk button goes down. No pause ends the turn until `commit_turn`."""
-        return self._instantly(lambda live: live.press(True))
+        return self._instantly(lambda call: call.input.press(True))
 
     def expect(self, *, digits: int | None = None, patience: float = 3.0) -> Handle:
         """Allow pauses of `patience` seconds in the next turn, until it holds `digits` digits."""
-        return self._instantly(lambda live: live.expect(Expect(digits, patience)))
+        return self._instantly(lambda call: call.input.expect(Expect(digits, patience)))
 
     def handoff(
         self, agent: Agent | type[Agent], *, history: HistoryFilter | None = None
     ) -> Handle:
         """Make `agent` the active one. It is done when its `on_enter` has returned."""
-        handle, target = Handle(), instance(agent)
-        handle.on_await = release_turn.get()
-        return self._act(handle, lambda live: live.handoff(target, history, handle))
+        handle, target = Handle(release_turn.get()), instance(agent)
+        return self._act(handle, lambda call: call.handoff(target, history, handle))
 
     def update_prompt(self, **changes: Unpack[PromptChanges]) -> Handle:
         """Change these parts of the session's own `PromptConfig`. An empty value clears one."""
@@ -287,9 +305,9 @@ class AgentSession:
         return self._configure(partial(setattr, self, "_workspace", _workspace(path)))
 
     def _configure(self, apply: Callable[[], None]) -> Handle:
-        def announce(live: Live) -> None:
+        def announce(call: Call) -> None:
             apply()
-            live.call.emit(ConfigUpdateEvent(live.call.role.agent.id))
+            call.state.scope.emit(ConfigUpdateEvent(call.state.active.agent.id))
 
         if self._early is None:
             return self._instantly(announce)
@@ -301,23 +319,27 @@ class AgentSession:
 
         `augment` and `memory` run. Guardrails, other hooks and nodes do not.
         """
-        if not self._live:
+        if not self._call:
             raise ConfigError("preview() needs a running session. Or try `voiceagents prompt`.")
-        return await self._live.replies.preview(text)
+        snapshot = self._call.replies.snapshot()
+        if text:
+            snapshot.chat.add("user", text)
+        prompt = await prompt_for(snapshot.state, snapshot.active)
+        return (await snapshot.request(prompt, snapshot.active.tools.values()))[1]
 
     def approve(self, id: str) -> Handle:
         """Let one of `approvals` run. One that has been decided stays as it is."""
-        return self._instantly(lambda live: live.cast.approvals.settle(id, None))
+        return self._instantly(lambda call: call.approvals.settle(id, None))
 
     def deny(self, id: str, reason: str = "") -> Handle:
         """The model is told `reason`."""
         refusal = f"{REFUSED} {reason}".strip()
-        return self._instantly(lambda live: live.cast.approvals.settle(id, refusal))
+        return self._instantly(lambda call: call.approvals.settle(id, refusal))
 
     def close(self, *, when_quiet: bool = False) -> Handle:
         """End the call now, or once all has been said unless the caller speaks first."""
-        self._instantly(lambda live: live.close(when_quiet))
-        if self.transport and not (self._live and current_call.get() is self._live.cast):
+        self._instantly(lambda call: call.close(when_quiet))
+        if self.transport and not (self._call and current_call.get() is self._call):
             return self._closed
         # The call waits for its own hooks and tools, so they cannot wait for its end.
         return _finished()

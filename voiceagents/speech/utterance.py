@@ -67,6 +67,12 @@ class Utterance:
         """The stage that owes it something, when it has nothing to play."""
         return "tts" if self._unvoiced or self._pieces.closed else "llm"
 
+    def prepare(self, on_start: Callable[[], None], *, protected: bool) -> None:
+        self.on_start, self.protected = on_start, protected
+
+    def fail(self) -> None:
+        self.failed = True
+
     def progress(self, allowance: float = 0.0) -> None:
         self.progress_at = asyncio.get_running_loop().time() + allowance
 

@@ -18,7 +18,7 @@ from voiceagents.agents.templates import Prompt
 from voiceagents.chat import ChatContext
 from voiceagents.errors import ConfigError
 from voiceagents.session.app import VoiceApp
-from voiceagents.session.resources import Resources
+from voiceagents.session.resources import ResourceLoader
 from voiceagents.store import agent_rows, labels, prompt_rows
 from voiceagents.store.database import Database
 from voiceagents.store.definition import AgentDefinition
@@ -53,7 +53,7 @@ class _Loaded(Toolset):
     """Toolsets must load before names are looked up in them. This lets the app close them."""
 
     def __init__(self) -> None:
-        self.resources = Resources()
+        self.resources = ResourceLoader()
 
     async def aclose(self) -> None:
         await self.resources.aclose()
@@ -168,7 +168,7 @@ class Catalog:
                 message = await self._mailbox.send(
                     text, to=to, sender=sender, origin=origin, held=True
                 )
-            ctx.cast.call.spawn(partial(self._mailbox.hold, message))
+            ctx.spawn(partial(self._mailbox.hold, message))
             return "It will be done after this call."
 
         who = "; ".join(

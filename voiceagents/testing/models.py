@@ -13,7 +13,7 @@ import numpy as np
 from voiceagents.audio import LISTENING_RATE, AudioFrame, Samples
 from voiceagents.chat import ChatItem, ChatMessage, ChatRequest, Progress, ToolCall, ToolResult
 from voiceagents.models.protocols import LLM, STT, TTS, VAD, LLMOutput, Transcript, TurnDetector
-from voiceagents.session.history import LENT, STILL_RUNNING
+from voiceagents.session.history import STILL_RUNNING, TASK_CUE
 
 LOUD = 8000
 WORD_MARK = 30_000
@@ -109,7 +109,7 @@ class ScriptedLLM(LLM):
         """Less the rounds whose task has ended: they follow words that they did not answer."""
         offered, kept = {tool.name for tool in request.tools}, list[ChatItem]()
         results = [item for item in request.chat if isinstance(item, ToolResult)]
-        running = {r.call_id: r.name for r in results if r.output in (STILL_RUNNING, LENT)}
+        running = {r.call_id: r.name for r in results if r.output in (STILL_RUNNING, TASK_CUE)}
         self._lenders |= {id for id, name in running.items() if name not in offered}
         ended = self._lenders - running.keys()
         for _, group in groupby(request.chat, type):

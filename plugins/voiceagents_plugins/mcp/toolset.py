@@ -151,7 +151,7 @@ class Toolset(voiceagents.Toolset):
             finally:
                 server.release(once)
         else:
-            while parent := ctx.cast.call.parent:
+            while parent := ctx.parent:
                 ctx = parent
             session = ctx.session
 

@@ -129,7 +129,7 @@ async def _check_app(args: argparse.Namespace, report: Report) -> None:
         app = await chosen_app(args)
         app.shared.pool = ReportingPool(report, may_download=may_download)
         async with app:
-            await app.load(rehearse=False)
+            await app.load(prewarm=False)
     except Exception as error:
         report.add("FAIL", "app", describe(error))
     else:

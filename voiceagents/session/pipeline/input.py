@@ -1,0 +1,207 @@
+"""What the caller does: it carries out the turn machine's commands, and takes text and keys."""
+
+from collections.abc import AsyncIterator, Sequence
+
+from voiceagents.audio import AudioFrame
+from voiceagents.chat import ChatMessage
+from voiceagents.events import (
+    Event,
+    NotUnderstoodEvent,
+    OverlapEvent,
+    UserCaptionEvent,
+    UserState,
+    UserStateEvent,
+    Via,
+)
+from voiceagents.models.protocols import Transcript
+from voiceagents.models.registry import Models
+from voiceagents.session.interfaces import Guard
+from voiceagents.session.pipeline.apologies import Apologies
+from voiceagents.session.pipeline.keys import Keys
+from voiceagents.session.pipeline.latency import Stopwatch
+from voiceagents.session.pipeline.speech import SpeechQueue
+from voiceagents.session.pipeline.turn import Turns
+from voiceagents.session.state import CallPhase, CallState
+from voiceagents.transports.base import Away, Hush, Input, KeepTurn, Keypad, Talker
+from voiceagents.turns import signals as s
+from voiceagents.turns.cues import Expect
+from voiceagents.turns.listener import Listener
+from voiceagents.turns.options import TurnOptions
+
+PROMPT = 200  # characters of the agent's last words that the turn machine is told
+
+
+class UserInput:
+    """Turns speech, typed text and keys into committed turns. It is the listener's host."""
+
+    def __init__(
+        self,
+        state: CallState,
+        speech: SpeechQueue,
+        apologies: Apologies,
+        turns: Turns,
+        guard: Guard,
+        options: TurnOptions,
+    ) -> None:
+        self._state = state
+        self._scope = state.scope
+        self._speech = speech
+        self._apologies = apologies
+        self._turns = turns
+        self._guard = guard
+        self._options = options
+        self._keys = Keys(state, speech.barge_in, lambda keys, at: self._typed(keys, "keypad", at))
+        self._talker: str | None = None
+        # Of the spoken turn that is open.
+        self._speaker: str | None = None
+        self._over_protected = False
+        self._continues = False
+        self._caption = ""
+        self.listener = Listener(options, self, state.scope.spawn)
+
+    def obey(self, command: s.Command) -> None:
+        state, playout = self._state, self._state.playout
+        dropped = self._over_protected and self._options.over_protected == "drop"
+        match command:
+            case s.Hold():
+                self._speaker, self._continues = self._talker, False
+                self._over_protected = bool(playout.current and playout.current.protected)
+                self._speech.timer.user_began(playout.dry_since)
+                playout.hold("caller")
+            case s.Interrupt() if not dropped:
+                unheard = self._speech.barge_in()
+                self._continues |= unheard and state.history.unanswered(self._speaker)
+            case s.StartDraft(text) if not dropped:
+                self._turns.speculate(ChatMessage("user", text, speaker=self._speaker))
+            case s.DropDraft():
+                self._turns.discard()
+            case s.Commit(text, speech_ended, transcribed):
+                if self._over_protected:
+                    self._show(OverlapEvent(text, kept=not dropped))
+                if dropped:
+                    self.caption("")
+                else:
+                    self._commit(text, speech_ended, transcribed)
+                playout.release("caller")
+            case s.Dismiss():
+                self.caption("")
+                if state.agent_state == "listening":
+                    self._scope.emit(NotUnderstoodEvent())
+                playout.release("caller")
+
+    def _commit(self, text: str, speech_ended: float, transcribed: float) -> None:
+        self._caption = ""
+        self._keys.expect(None)
+        if not self._over_protected:
+            self._state.move_to(CallPhase.OPEN)
+        message = ChatMessage("user", text, speaker=self._speaker)
+        stopwatch = Stopwatch(speech_ended, transcribed, self._scope.loop.time())
+        span = self._state.user_began, speech_ended
+        self._turns.commit(message, "speech", span, stopwatch, continues=self._continues)
+
+    # Input that is not audio.
+
+    def take(self, item: Input) -> None:
+        match item:
+            case str():
+                self._typed(item, "text")
+            case KeepTurn(on):
+                self.press(on)
+            case Keypad(key):
+                self._keys.press(key)
+            case Talker(name):
+                if name != self._talker:
+                    self.end_turn()
+                self._talker = name
+            case Away(on):
+                (self._state.playout.hold if on else self._state.playout.release)("away")
+            case Hush():
+                self._speech.barge_in()
+            case _:
+                raise TypeError(f"receive() must yield AudioFrame or str, not {type(item)}")
+
+    def _typed(self, text: str, via: Via, span: tuple[float, float] | None = None) -> None:
+        if text.strip():
+            now = self._scope.loop.time()
+            self._speech.barge_in()
+            self._state.move_to(CallPhase.OPEN)
+            self._keys.expect(None)
+            message = ChatMessage("user", text.strip(), speaker=self._talker)
+            self._turns.commit(message, via, span or (now, now), Stopwatch(now, now, now))
+
+    def press(self, down: bool) -> None:
+        if down and self._options.mode == "push_to_talk":
+            self._speech.barge_in()
+        self.listener.press(down)
+        self._state.set_input_open("button", down)
+
+    def expect(self, expect: Expect) -> None:
+        self.listener.handle(expect)
+        self._keys.expect(expect)
+
+    def end_turn(self) -> None:
+        self.listener.handle(s.EndNow())
+
+    def commit_turn(self) -> None:
+        self.end_turn()
+        self.press(False)
+
+    def finish(self) -> None:
+        self._keys.enter()
+        self.end_turn()
+
+    # The rest of what the listener asks and tells.
+
+    @property
+    def models(self) -> Models:
+        return self._state.active.ctx.models
+
+    @property
+    def patience(self) -> tuple[float, float]:
+        return self._state.limits.first_sound, self._state.limits.stall
+
+    def onset(self) -> s.Speech:
+        """What the agent was doing as the caller began."""
+        playout, last = self._state.playout, self._speech.last_heard
+        mid_reply = playout.current is not None and not playout.asking
+        asked = playout.asking if playout.current else playout.asked
+        prompt = last.script.heard[-PROMPT:].strip() if last else ""
+        return s.Speech(mid_reply, self._state.ending, asked, prompt)
+
+    def recognise(self, audio: AsyncIterator[AudioFrame]) -> AsyncIterator[Transcript]:
+        active = self._state.active
+        return active.agent.stt_node(active.ctx, audio)
+
+    def caller_is(self, state: UserState) -> None:
+        if state == "speaking":
+            self._state.playout.hold("caller")  # again, if a slow transcript had let it go
+        self._state.set_user_state(state)
+        self._scope.emit(UserStateEvent(state))
+
+    def caption(self, text: str) -> None:
+        if text != self._caption:
+            self._caption = text
+            self._show(UserCaptionEvent(text, self._speaker))
+
+    def _show(self, event: Event) -> None:
+        if shown := self._guard.mask(event):
+            self._scope.emit(shown)
+
+    def decided(self, signal: s.Signal, now: float, commands: Sequence[s.Command]) -> None:
+        self._scope.observers.tell(lambda observer: observer.decided(signal, now, commands))
+
+    def put_off(self, seconds: float) -> None:
+        self._state.playout.put_off(seconds)
+
+    def slow(self, stage: str) -> None:
+        """The caller is silent and nothing is known of their words, so the agent may be heard."""
+        self._apologies.for_delay(stage)
+        self._state.playout.release("caller")
+
+    def failed(self, source: str, error: Exception) -> None:
+        state = self._state
+        self._scope.report(source, error)
+        if source == "stt":
+            state.lose_speech()
+            if state.playout.idle and not (state.claim and state.claim.garbled):
+                self._apologies.ask_again()

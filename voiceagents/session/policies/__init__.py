@@ -1,0 +1,1 @@
+"""Optional features. Each reaches a turn through `session/interfaces.py` or a `TurnClaim`."""
