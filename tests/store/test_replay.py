@@ -74,12 +74,12 @@ async def test_a_record_from_other_rules_says_so_and_unknown_fields_do_no_harm(s
 async def test_a_record_from_before_the_turn_model_replays_with_the_delays_that_it_had(store):
     recorded, _ = await record(store)
     del recorded.turn_options["cut_in_cost"]
-    recorded.turn_options |= {"min_delay": 0.4, "max_delay": 1.15, "timer_delay": 0.9}
-    recorded.turn_options |= {"hesitation_delay": 1.5, "predict_again": 0.25}
+    recorded.turn_options.update(min_delay=0.6, max_delay=1.15, timer_delay=0.9)
+    recorded.turn_options.update(hesitation_delay=1.5, predict_again=0.25)
     for step in recorded.steps:
         step["signal"].pop("prompt", None)
     result = replay(recorded)
-    assert [turn.replayed.wait for turn in result.turns] == pytest.approx([0.4] * 3, abs=0.01)
+    assert [turn.replayed.wait for turn in result.turns] == pytest.approx([0.6] * 3, abs=0.01)
     assert "decides otherwise" in result.notes[0]
 
 
