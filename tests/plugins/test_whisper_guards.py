@@ -13,7 +13,7 @@ from voiceagents_plugins.whisper.engine import Decoding, Engine, Stop
 from voiceagents_plugins.whisper.features import log_mel
 from voiceagents_plugins.whisper.graphs import quantise
 from voiceagents_plugins.whisper.hearing import Hearing, hear
-from voiceagents_plugins.whisper.live import STEP, Listener, Recording
+from voiceagents_plugins.whisper.live import INTERVAL_STEPS, STEP, Listener, Recording
 from voiceagents_plugins.whisper.quick import continuation, thinned
 
 
@@ -139,3 +139,22 @@ async def test_many_speakers_together_cause_no_more_early_passes_than_one():
         return len(made)
 
     assert 0 < 5 * await passes(5) <= await passes(1)
+
+
+@pytest.mark.parametrize(("level", "first_pass"), [(5000, 100 + INTERVAL_STEPS), (4000, 101)])
+@on_virtual_time
+async def test_audio_that_is_heard_again_needs_no_new_pass_for_a_while(level, first_pass):
+    made, last = [], Hearing(noise(100, 5000), "so far")
+
+    async def run(each):
+        made.append(each.steps)
+        return Hearing(each.samples)
+
+    async def resumed():
+        yield AudioFrame(noise(100, level), 16_000)
+        for _ in range(40):
+            await asyncio.sleep(0.032)
+            yield AudioFrame(noise(1, 5000), 16_000)
+
+    texts = [each.text async for each in Listener(run, lambda: 1).interims(resumed(), last)]
+    assert (made[0], "so far" in texts) == (first_pass, level == 5000)

@@ -14,7 +14,6 @@ LULL_STEPS = 1  # the VAD takes two or three to hear a pause, and the difference
 LONGEST_MISS_STEPS = 12  # if the input goes on for longer, the faint sound may be a voice after all
 INTERVAL_STEPS = 25
 FIRST_STEPS = 16
-FEW_SPEAKERS = 2  # with more, a pass at a lull that comes to nothing costs others too much
 LAST_STEPS = 29 * LISTENING_RATE // STEP  # beyond this, the audio does not fit Whisper's window
 
 
@@ -79,8 +78,10 @@ class Listener:
     def samples(self) -> Samples:
         return self._recording.samples
 
-    async def interims(self, audio: AsyncIterator[AudioFrame]) -> AsyncIterator[Hearing]:
-        """Ends as soon as `audio` does."""
+    async def interims(
+        self, audio: AsyncIterator[AudioFrame], last: Hearing | None = None
+    ) -> AsyncIterator[Hearing]:
+        """Ends as soon as `audio` does. `last` is the previous pass, whose audio may come again."""
         resampler = Resampler(LISTENING_RATE)
         clock = asyncio.get_running_loop().time
         told: Pass | None = None
@@ -89,6 +90,11 @@ class Listener:
             # Frames that were waiting are the past: a pass over half of them would be wasted.
             live = clock() - asked > frame.duration / 8
             self._recording.add(resampler.push(frame))
+            if last and len(self.samples) >= len(last.samples):
+                if last.begins(self.samples):
+                    self._heard_steps = len(last.samples) // STEP
+                    yield last
+                last = None
             if (latest := self._latest) and latest is not told and latest.result.done():
                 told, self._heard_steps = latest, latest.steps
                 yield latest.result.result()
@@ -127,7 +133,7 @@ class Listener:
         if not FIRST_STEPS <= steps <= LAST_STEPS or (latest and self._covers_all(latest)):
             return False
         speakers = self._speakers()
-        if speakers <= FEW_SPEAKERS and self._at_lull():
+        if speakers == 1 and self._at_lull():  # many come to nothing, and would hold up others
             return True
         waited = steps - self._heard_steps
         return (not latest or latest.result.done()) and waited >= speakers * INTERVAL_STEPS

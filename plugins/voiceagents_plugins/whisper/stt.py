@@ -80,7 +80,7 @@ class STT(voiceagents.STT):
         self._listeners.add(listener)
         told = ""
         try:
-            async for interim in listener.interims(audio):
+            async for interim in listener.interims(audio, memory.last):
                 if interim.text and interim.text != told:
                     told = interim.text
                     yield Transcript(told, final=False, language=interim.language)
