@@ -155,7 +155,10 @@ async def test_expected_digits_may_be_keyed_slowly_and_are_answered_once_complet
         await call.until_done()
         call.send(Keypad("9"))
         await call.pause(2.5)
-    assert [event.text for event in call.of(UserMessageEvent)] == ["1234", "9"]
+        await call.until_done()
+        await call.say("That is all.")
+        await call.pause(1.5)
+    assert [event.text for event in call.of(UserMessageEvent)] == ["1234", "9", "That is all."]
 
 
 @on_virtual_time

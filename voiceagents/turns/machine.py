@@ -103,7 +103,7 @@ class TurnMachine:
             case KeepTurn():
                 self._kept = signal.on
             case Expect():
-                self._expect = signal
+                self._expect = signal if signal.digits or signal.patience else None
         return []
 
     def _begin_pause(self, pause: _Pause) -> list[s.Command]:

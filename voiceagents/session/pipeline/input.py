@@ -125,7 +125,8 @@ class UserInput:
             now = self._scope.loop.time()
             self._speech.barge_in()
             self._state.move_to(CallPhase.OPEN)
-            self._keys.expect(None)
+            if self._keys.expected:  # this is the turn that was expected
+                self.expect(Expect(patience=0))
             message = ChatMessage("user", text.strip(), speaker=self._talker)
             self._turns.commit(message, via, span or (now, now), Stopwatch(now, now, now))
 

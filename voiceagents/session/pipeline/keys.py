@@ -23,17 +23,17 @@ class Keys:
         self._state = state
         self._interrupt = interrupt
         self._take = take
-        self._expect: Expect | None = None
+        self.expected: Expect | None = None
         self._keys = ""
         self._span = 0.0, 0.0
         self._due: asyncio.Task[None] | None = None
         self._completed_at = -math.inf
 
     def expect(self, expect: Expect | None) -> None:
-        self._expect = expect
+        self.expected = expect if expect and (expect.digits or expect.patience) else None
 
     def press(self, key: str) -> None:
-        now, expect = self._state.scope.loop.time(), self._expect
+        now, expect = self._state.scope.loop.time(), self.expected
         # Many callers end with # although the entry was already complete, and is being answered.
         completed_at, self._completed_at = self._completed_at, -math.inf
         if key == "#" and now < completed_at + PAUSE:
