@@ -287,6 +287,14 @@ async def test_a_loud_start_that_the_vad_is_unsure_of_stops_the_agent_and_keeps_
 
 
 @on_virtual_time
+async def test_an_earlier_noise_does_not_make_the_session_forget_an_unsure_start():
+    async with Simulation(Agent(), llm=None, vad=Unsure()) as call:
+        await call.play(line(1.0, sound(0.3), 1.5, sound(0.5, "well"), 1.5, sound(1.0, "wait")))
+        await call.until_done()
+    assert call.transcript == [("user", "well wait")]
+
+
+@on_virtual_time
 async def test_loud_noises_hold_the_agent_briefly_and_only_twice_and_make_no_turn():
     async with Simulation(Agent(greeting=LONG), llm=ScriptedLLM({}), vad=Unsure()) as call:
         await call.play(line(*[1.0, sound(0.3)] * 8))

@@ -53,7 +53,8 @@ class Transcription:
         self._passes: dict[_Pass, asyncio.Task[None]] = {}
         self._open: _Pass | None = None
         self._unsent: deque[AudioFrame] = deque()
-        self._doubt_age: float | None = None  # of the first unsent sound that may be speech
+        self._clock = 0.0  # seconds of audio between stretches
+        self._doubts: deque[float] = deque()  # when unsent sounds may have been speech
 
     @property
     def text(self) -> str:
@@ -74,11 +75,13 @@ class Transcription:
             self._push(window)
             return
         self._unsent.append(window)
-        if self._doubt_age is not None and self._doubt_age < FALSE_START - PRE_ROLL:
-            self._doubt_age += window.duration
-        else:
-            self._doubt_age = 0.0 if doubtful else None
-        self._keep(max(LONGEST_GAP if self._passes else 0.0, PRE_ROLL + (self._doubt_age or 0.0)))
+        self._clock += window.duration
+        if doubtful:
+            self._doubts.append(self._clock)
+        while self._doubts and self._clock - self._doubts[0] > FALSE_START - PRE_ROLL:
+            self._doubts.popleft()
+        since_doubt = self._clock - self._doubts[0] if self._doubts else 0.0
+        self._keep(max(LONGEST_GAP if self._passes else 0.0, PRE_ROLL + since_doubt))
 
     def skip_pause(self) -> None:
         self._keep(ONSET)
@@ -100,7 +103,7 @@ class Transcription:
         """Open a pass. A short one before it is replaced, and its audio heard again."""
         if self._open:
             return
-        audio, self._unsent, self._doubt_age = list(self._unsent), deque(), None
+        audio, self._unsent, self._doubts = list(self._unsent), deque(), deque()
         self._open = new = _Pass()
         if last := next(reversed(self._passes), None):
             if last.seconds <= rehear_seconds:
