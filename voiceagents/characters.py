@@ -1,4 +1,4 @@
-"""Text that can be encoded. JSON and Python both let half of a surrogate pair into a string."""
+"""What a text is made of. JSON and Python both let half of a surrogate pair into a string."""
 
 import re
 from typing import Any, TypeVar
@@ -9,6 +9,11 @@ T = TypeVar("T")
 _ESCAPED_HALF = re.compile(
     r"\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2})", re.IGNORECASE
 )
+
+
+def has_words(text: str) -> bool:
+    """Punctuation alone has no sound."""
+    return any(map(str.isalnum, text))
 
 
 def well_formed(value: T) -> T:

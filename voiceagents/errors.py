@@ -1,8 +1,10 @@
 """Errors a user can act on. Each message is one line: the cause, then the cure."""
 
+import difflib
 import os
 import re
 import traceback
+from collections.abc import Collection, Iterable
 
 from voiceagents.characters import well_formed
 
@@ -49,6 +51,17 @@ class CallEnded(Exception):
 
 class StopResponse(Exception):
     """Raise it in a tool, `on_user_turn_completed` or `on_enter` so that no reply follows."""
+
+
+def check_option_names(
+    owner: str, given: Iterable[str], known: Collection[str], *, suggest: bool = False
+) -> None:
+    """`suggest` names the nearest option in place of all of them."""
+    for name in given:
+        if name not in known:
+            like = suggest and difflib.get_close_matches(name, known, 1)
+            cure = f"{'Try' if suggest else 'It has'}: {', '.join(like or known)}"
+            raise ConfigError(f"{owner} has no option '{name}'. {cure}.")
 
 
 def secrets(*known: str) -> list[str]:

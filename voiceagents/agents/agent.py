@@ -16,7 +16,7 @@ from voiceagents.agents.output import OutputFormat, RunResult, output_format
 from voiceagents.agents.skills import Skill
 from voiceagents.audio import AudioFrame
 from voiceagents.chat import ChatContext, ChatItem, ChatMessage, ChatRequest
-from voiceagents.errors import ConfigError
+from voiceagents.errors import ConfigError, check_option_names
 from voiceagents.events import Side
 from voiceagents.models.continuous import Transcripts
 from voiceagents.models.fallback import Fallback
@@ -98,10 +98,8 @@ class Agent:
     _tools_replaced = False
 
     def __init__(self, **options: Unpack[AgentOptions]) -> None:
+        check_option_names("An Agent", options, OPTIONS, suggest=True)
         for name, value in options.items():
-            if name not in OPTIONS:
-                like = difflib.get_close_matches(name, OPTIONS, 1) or OPTIONS
-                raise ConfigError(f"An Agent has no option '{name}'. Try: {', '.join(like)}.")
             setattr(self, name, value)
         if "chat_context" in options:
             self.chat_context = ChatContext(self.chat_context)

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 
 from voiceagents.agents.digit_runs import Run, runs_in
 from voiceagents.chat import ChatMessage
+from voiceagents.english_words import MONTHS
 
 CARD_MASK = "[card number]"
 SHORTEST_CARD = 14
@@ -44,9 +45,7 @@ _KIND = (
     rf"|(?:my|your|the) (?!{_PLACE}|full|whole|entire|complete|same|long|credit|pay|\w*card)"
     r"[^\W\d]+ number)"
 )
-_MONTH = (
-    r"(?:january|february|march|april|may|june|july|august|september|october|november|december)"
-)
+_MONTH = rf"(?:{'|'.join(MONTHS)})"
 _CALL_ME = r"(?:call|reach|text) (?:me|us) (?:back )?(?:on|at)"
 _TAIL = r"(?:last (?:four|4)(?: digits)?|end(?:s|ing)(?: in| with)?)"
 _IS = r"(?:[ :#,.-]|['’]s|\b(?:number|no|is|was|are|of|it|that|would|be|about|u[hm]+)\b)*$"

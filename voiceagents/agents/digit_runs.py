@@ -5,18 +5,14 @@ import unicodedata
 from collections.abc import Iterator
 from typing import NamedTuple
 
-_SMALL = (
-    "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen "
-    "fifteen sixteen seventeen eighteen nineteen"
-)
-_TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
-_VALUES = {word: str(value) for value, word in enumerate(_SMALL.split())}
-_VALUES |= {word: f"{value}0" for value, word in enumerate(_TENS.split(), 2)}
-_VALUES |= {"oh": "0", "o": "0", "nought": "0", "hundred": "00", "thousand": "000"}
-_REPEATS = {"double": 2, "triple": 3, "treble": 3, "quadruple": 4}
+from voiceagents.english_words import DIGITS, ONES, REPEATS, is_compound
+
+# A card is looked for in rarer words too.
+_VALUES = DIGITS | {"o": "0", "nought": "0", "thousand": "000"}
+_REPEATS = REPEATS | {"treble": 3, "quadruple": 4}
 _PLURALS = {f"{word}s": value for word, value in _VALUES.items() if len(value) == 1 and word != "o"}
 _PLURALS |= {"zeroes": "0", "sixes": "6"}
-_SEVERAL = rf"(?:[2-8]|{'|'.join(_SMALL.split()[2:9])}) (?:{'|'.join(_PLURALS)})"  # "three zeros"
+_SEVERAL = rf"(?:[2-8]|{'|'.join(ONES[2:9])}) (?:{'|'.join(_PLURALS)})"  # "three zeros"
 
 PART = rf"(?<![^\W\d_])(?:{'|'.join([_SEVERAL, *_VALUES, *_REPEATS])})(?![^\W\d_])|\d+"
 GAP = r"(?:[\W_]|(?<![^\W_])(?:u[hm]+|erm?|and|then|dash|space)\b){0,16}"
@@ -58,7 +54,7 @@ def _groups(parts: list[str]) -> list[str]:
         times, _, plural = part.partition(" ")
         if plural in _PLURALS:
             groups.append(_PLURALS[plural] * int(_VALUES.get(times, digits or "1")))
-        elif before in _TENS.split() and part in _SMALL.split()[1:10]:  # "forty one"
+        elif is_compound(before, part):
             groups[-1] = groups[-1][0] + digits
         elif digits:
             groups.append(digits[0] * (_REPEATS.get(before, 1) - 1) + digits)

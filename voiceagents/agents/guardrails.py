@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from os.path import commonprefix
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack, overload
 
-from voiceagents.errors import ConfigError
+from voiceagents.errors import ConfigError, check_option_names
 from voiceagents.speech.chunker import ends_sentence
 from voiceagents.streams import consult
 
@@ -64,10 +64,8 @@ class Guardrail:
     ) -> None:
         self._function = function
         self.name = self.name or getattr(function, "__name__", type(self).__name__)
+        check_option_names("A guardrail", options, GuardrailOptions.__annotations__)
         for option, value in options.items():
-            if option not in GuardrailOptions.__annotations__:
-                known = ", ".join(GuardrailOptions.__annotations__)
-                raise ConfigError(f"A guardrail has no option '{option}'. It has: {known}.")
             setattr(self, option, value)
         if not (isinstance(self.timeout, int | float) and 0 < self.timeout < math.inf):
             raise ConfigError(f"The guardrail '{self.name}' needs a timeout of some seconds.")

@@ -6,10 +6,10 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 
 from voiceagents.agents.handoffs import HistoryFilter
+from voiceagents.characters import has_words
 from voiceagents.chat import ChatContext, ChatItem, ChatMessage, ToolCall, ToolResult
 from voiceagents.speech.utterance import Ending, Utterance
 from voiceagents.tools.results import shortened
-from voiceagents.turns.cues import has_words
 
 STILL_RUNNING = "Still running. Do not call it again; its result will follow."
 TASK_CUE = "You now have the call. Follow your instructions, and ask the caller for what you need."

@@ -13,7 +13,7 @@ from voiceagents.agents.templates import (
     folder,
 )
 from voiceagents.chat import ChatContext
-from voiceagents.errors import ConfigError
+from voiceagents.errors import ConfigError, check_option_names
 from voiceagents.models.fallback import Fallback
 from voiceagents.models.protocols import LLM, STT, TTS, VAD, TurnDetector
 from voiceagents.session.clock import zone
@@ -58,9 +58,7 @@ class SessionOptions(TypedDict, total=False):
 
 
 def check_names(options: SessionOptions) -> SessionOptions:
-    if unknown := options.keys() - SessionOptions.__annotations__.keys():
-        known = ", ".join(SessionOptions.__annotations__)
-        raise ConfigError(f"A session has no option '{min(unknown)}'. It has: {known}.")
+    check_option_names("A session", sorted(options), SessionOptions.__annotations__)
     for name, kind in (("turn", TurnOptions), ("limits", Limits), ("prompt", PromptConfig)):
         if not isinstance(options.get(name) or kind(), kind):
             raise ConfigError(f"{name} is {options.get(name)!r}. Give {kind.__name__}(...).")

@@ -13,6 +13,7 @@ from voiceagents.agents.guardrails import Guardrail
 from voiceagents.agents.handoffs import instance
 from voiceagents.errors import ConfigError, describe
 from voiceagents.events import SIDES
+from voiceagents.loops import LoopLocal, at_loop_end
 from voiceagents.models.registry import Kind, ModelPool, Models
 from voiceagents.session.limits import Limits
 from voiceagents.session.options import SessionOptions
@@ -57,15 +58,9 @@ class ResourceLoader:
             # Those with no life cycle may be made for each call, and must not pile up here.
             if not {type(resource).load, type(resource).aclose} <= _NOTHING:
                 if self._alone and not self._closer:
-                    self._closer = asyncio.create_task(self._close_with_loop())
+                    self._closer = at_loop_end(self.aclose)
                 held = self._held.setdefault(id(resource), _Held(resource))
                 await held.load()
-
-    async def _close_with_loop(self) -> None:
-        try:
-            await asyncio.Event().wait()  # `asyncio.run` cancels what is left, and waits for it
-        finally:
-            await self.aclose()
 
     async def aclose(self) -> None:
         while self._held:
@@ -135,13 +130,9 @@ class AppResources:
         return Models(**loaded)
 
 
-_by_loop: dict[asyncio.AbstractEventLoop, AppResources] = {}
+_lone = LoopLocal(lambda: AppResources(loader=ResourceLoader(alone=True)))
 
 
 def shared_by_lone_sessions() -> AppResources:
     """Sessions made without a `VoiceApp` also load each model and toolset once."""
-    for loop in [loop for loop in _by_loop if loop.is_closed()]:
-        del _by_loop[loop]
-    return _by_loop.setdefault(
-        asyncio.get_running_loop(), AppResources(loader=ResourceLoader(alone=True))
-    )
+    return _lone.get()

@@ -7,7 +7,7 @@ A doubtful cut at a space waits for the character after it, which comes in the s
 import re
 import unicodedata
 
-from voiceagents.turns.cues import has_words
+from voiceagents.characters import has_words
 
 PHRASE_WORDS = 3  # a first piece may end with a phrase once it has this many words
 PHRASE_LETTERS = 12  # and this many characters, whose sound covers the making of the next

@@ -7,7 +7,7 @@ from typing import Any, get_args
 
 from pydantic import TypeAdapter
 
-from voiceagents.turns.cues import has_words
+from voiceagents.characters import has_words
 from voiceagents.turns.options import TurnOptions
 from voiceagents.turns.signals import Command, Signal
 

@@ -11,7 +11,7 @@ from typing import Any, Self, TypedDict, Unpack, overload
 import pydantic
 
 from voiceagents.chat import ToolSpec
-from voiceagents.errors import ConfigError, ToolError
+from voiceagents.errors import ConfigError, ToolError, check_option_names
 from voiceagents.streams import invoke
 from voiceagents.tools.approval import Approver, ReadBack, check_approver, check_read_back
 from voiceagents.tools.fillers import Phrases
@@ -53,9 +53,7 @@ class Tool:
     """A function that a model may call. It can still be called as the plain function."""
 
     def __init__(self, function: Callable[..., Any], **options: Unpack[ToolOptions]) -> None:
-        if unknown := options.keys() - ToolOptions.__annotations__.keys():
-            known = ", ".join(ToolOptions.__annotations__)
-            raise ConfigError(f"A tool has no option '{min(unknown)}'. It has: {known}.")
+        check_option_names("A tool", sorted(options), ToolOptions.__annotations__)
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
             raise ConfigError(f"The tool '{function.__name__}' yields. Return its result instead.")
         self.function = function

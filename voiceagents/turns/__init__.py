@@ -1,1 +1,1 @@
-"""Who has the floor: a pure state machine, and the listener that feeds it."""
+"""Whose turn it is: a pure state machine, and the listener that feeds it."""

@@ -1,4 +1,4 @@
-"""What a transcript's words say about whether the caller wants the floor, or has finished."""
+"""What a transcript's words say about whether the caller wants to speak, or has finished."""
 
 import re
 import unicodedata
@@ -7,21 +7,15 @@ from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
 
+from voiceagents.english_words import DIGITS, MONTHS, REPEATS, is_compound
+
 TAIL = 200  # characters that are read of a turn's end, however long it is
 # Counts of digits after which the turn detector decides, unless the agent expects others.
 WHOLE_NUMBERS = (10, 11, 16)  # phone and card numbers
 LOCAL_NUMBERS = (5, 7)  # postal codes and local numbers; after a leading zero, an area code
 
-_ONES = ("zero", "oh", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
-_TEENS = ("ten", "eleven", "twelve", "thirteen", "fourteen", "fifteen", "sixteen", "seventeen")
-_TENS = ("twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ninety")
-_WIDTH = dict.fromkeys((*_ONES, "double"), 1) | dict.fromkeys(
-    (*_TEENS, "eighteen", "nineteen", *_TENS, "triple", "hundred"), 2
-)
-_MONTHS = {
-    *("january", "february", "march", "april", "may", "june", "july", "august"),
-    *("september", "october", "november", "december"),
-}
+_WIDTH = {word: len(digits) for word, digits in DIGITS.items()}
+_WIDTH |= {word: times - 1 for word, times in REPEATS.items()}
 _TIME_OR_PRICE = re.compile(r"(?:\d[:.]\d\d|[$€£][\d,.]+)\W*$")
 _REFUSAL = re.compile(r"(?<![\w-])(?:n?uh-uh|h?mm-mm)(?![\w-])", re.IGNORECASE)
 
@@ -32,10 +26,6 @@ class Expect:
 
     digits: int | None = None
     patience: float = 3.0
-
-
-def has_words(text: str) -> bool:
-    return any(map(str.isalnum, text))
 
 
 def words_of(text: str) -> list[str]:
@@ -58,8 +48,7 @@ def made_of(text: str, phrases: Iterable[str]) -> bool:
 
 
 def count_digits(words: list[str]) -> int:
-    # "Twenty one" is two digits, not three.
-    joined = sum(a in _TENS and b in _ONES[2:] for a, b in pairwise(words))
+    joined = sum(is_compound(*pair) for pair in pairwise(words))
     return sum(sum(map(str.isdigit, word)) or _WIDTH.get(word, 0) for word in words) - joined
 
 
@@ -85,6 +74,6 @@ def dictating(text: str) -> bool:
     digits = count_digits(words[start:])
     if digits < 3 or digits in WHOLE_NUMBERS or _TIME_OR_PRICE.search(text):
         return False
-    dated = digits <= 6 and not _MONTHS.isdisjoint(words[max(0, start - 3) : start])
+    dated = digits <= 6 and any(word in MONTHS for word in words[max(0, start - 3) : start])
     local = digits in LOCAL_NUMBERS and not words[start].startswith(("0", "zero", "oh"))
     return not (dated or local)

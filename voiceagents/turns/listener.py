@@ -35,7 +35,7 @@ MOST_STIRS = 3  # in one silence, or a restless background would keep an answer 
 HYSTERESIS = 0.7  # of the speech threshold: a score must fall below this to count as silence
 
 
-class Floor(Protocol):
+class ListenerHost(Protocol):
     """The rest of the call, as the listener sees it."""
 
     @property
@@ -54,9 +54,9 @@ class Floor(Protocol):
 
 
 class Listener:
-    def __init__(self, options: TurnOptions, floor: Floor, spawn: Spawn) -> None:
+    def __init__(self, options: TurnOptions, host: ListenerHost, spawn: Spawn) -> None:
         self._options = options
-        self._floor = floor
+        self._host = host
         self._spawn = spawn
         self._loop = asyncio.get_running_loop()
         self._machine = TurnMachine(options)
@@ -72,7 +72,7 @@ class Listener:
         self._loudness = Loudness(options.speech_threshold)
         self._doubts = 0
         self._doubt: asyncio.TimerHandle | None = None  # while the agent is held for one
-        self._recognition = Recognition(floor, spawn, self._recognised)
+        self._recognition = Recognition(host, spawn, self._recognised)
         self._paused_at = 0.0
         self._heard: s.Heard | None = None  # in this pause
         self._stt_error: Exception | None = None
@@ -82,7 +82,7 @@ class Listener:
         self._jobs: list[asyncio.Task[None]] = []
 
     async def hear(self, frame: AudioFrame) -> None:
-        models = self._floor.models
+        models = self._host.models
         if (vad := models.vad) is None:
             return
         self._last_frame_at = self._loop.time()
@@ -105,7 +105,7 @@ class Listener:
             score = await self._scorer[1](window)
         except Exception as error:
             if not self._vad_failed:
-                self._floor.failed("vad", error)
+                self._host.failed("vad", error)
             self._scorer, self._vad_failed = None, True
             return 0.0
         self._vad_failed = False
@@ -132,10 +132,10 @@ class Listener:
         self._against = self._against + window.duration if speech else 0.0
         if (doubtful or not faint) and self._stirs < MOST_STIRS:
             self._stirs += 1
-            self._floor.put_off(STIR)
+            self._host.put_off(STIR)
         # In a pause one window is enough: a reply must not start over a caller who goes on.
         if speech and (state == "paused" or self._against >= options.min_speech):
-            self.handle(self._floor.onset())
+            self.handle(self._host.onset())
         elif state == "paused":
             self._recognition.share_pause(window)
         elif self._doubt and faint and not level.loud_for:
@@ -145,9 +145,9 @@ class Listener:
 
     def _hold_in_doubt(self) -> None:
         """The VAD can take half a second to be sure. No turn begins, so STT is not misled."""
-        if self._doubts < MOST_DOUBTS and self._floor.onset().mid_reply:
+        if self._doubts < MOST_DOUBTS and self._host.onset().mid_reply:
             self._doubt = self._loop.call_later(LONGEST_DOUBT, self._end_doubt)
-            self._floor.obey(s.Hold())
+            self._host.obey(s.Hold())
 
     def _end_doubt(self, *, release: bool = True) -> None:
         if doubt := self._doubt:
@@ -155,11 +155,11 @@ class Listener:
             self._doubt = None
             if release:
                 self._doubts += 1
-                self._floor.obey(s.Dismiss())
+                self._host.obey(s.Dismiss())
 
     def _recognised(self, missed_ago: float | None) -> None:
         if missed_ago is not None:  # words are speech, whatever the VAD made of them
-            self.handle(self._floor.onset())
+            self.handle(self._host.onset())
             self.handle(s.Pause(since=self._last_frame_at - missed_ago))
             if not self._open:
                 self.handle(s.EndNow())
@@ -185,14 +185,14 @@ class Listener:
         elif before == "speaking":
             self._paused_at = signal.since if isinstance(signal, s.Pause) else now
         commands = self._machine.handle(signal, now)
-        self._floor.decided(signal, now, commands)
+        self._host.decided(signal, now, commands)
         for command in commands:
             self._obey(command)
         if isinstance(signal, s.EndNow) and self._machine.state == "paused":
             self._recognition.force()
         if self._machine.state != before:
             self._against = 0.0
-            self._floor.caller_is(self._machine.state)
+            self._host.caller_is(self._machine.state)
         self._set_timer()
 
     def press(self, down: bool) -> None:
@@ -241,11 +241,11 @@ class Listener:
                 self._doubts = 0 if isinstance(command, s.Commit) else self._doubts
                 self._cancel_jobs()
                 self._recognition.end_turn()
-                self._floor.obey(command)
+                self._host.obey(command)
                 if error:
-                    self._floor.failed("stt", error)
+                    self._host.failed("stt", error)
             case _:
-                self._floor.obey(command)
+                self._host.obey(command)
 
     def _cancel_jobs(self) -> None:
         self._heard = None
@@ -253,7 +253,7 @@ class Listener:
             self._jobs.pop().cancel()
 
     async def _transcribe(self, revision: int) -> None:
-        recognition, (slow, stall) = self._recognition, self._floor.patience
+        recognition, (slow, stall) = self._recognition, self._host.patience
         stall += recognition.open_seconds  # a long turn takes longer
         self._wait.begin(now := self._loop.time())
         try:
@@ -264,7 +264,7 @@ class Listener:
             raise
         self._wait = Wait()
         if not in_time:
-            self._floor.slow("stt")
+            self._host.slow("stt")
             if not await recognition.finished(stall - slow):
                 late = f"No transcript came in {stall:.0f} s. Check the provider, or its load."
                 self._stt_error = ModelError(late)
@@ -275,10 +275,10 @@ class Listener:
 
     async def _predict(self, revision: int) -> None:
         probability = None
-        if detector := self._floor.models.turn_detector:
+        if detector := self._host.models.turn_detector:
             try:
                 probability = await detector.predict(AudioFrame.join(self._recent))
             except Exception as error:
-                self._floor.failed("turn_detector", error)
+                self._host.failed("turn_detector", error)
         if self._verdict is None:
             self.handle(s.Predicted(revision, probability))

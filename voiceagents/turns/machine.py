@@ -3,11 +3,12 @@
 from dataclasses import dataclass, field, replace
 from statistics import fmean
 
+from voiceagents.characters import has_words
 from voiceagents.events import UserState
 from voiceagents.transports.base import KeepTurn
 from voiceagents.turns import deadline
 from voiceagents.turns import signals as s
-from voiceagents.turns.cues import Expect, has_words, made_of, refusals_as_no, words_of
+from voiceagents.turns.cues import Expect, made_of, refusals_as_no, words_of
 from voiceagents.turns.options import TurnOptions
 from voiceagents.turns.pause_model import Evidence
 

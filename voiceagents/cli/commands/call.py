@@ -7,6 +7,7 @@ import os
 from pathlib import Path
 
 from voiceagents.audio import AudioFrame
+from voiceagents.characters import has_words
 from voiceagents.cli.stored import add_caller, call_details
 from voiceagents.errors import AudioError, ConfigError
 from voiceagents.events import OnEvent
@@ -37,7 +38,7 @@ async def run(app: VoiceApp, args: argparse.Namespace, show: OnEvent) -> None:
     recordings = {path: await asyncio.to_thread(read_audio, path, RATE) for path in files}
     if args.output:
         _check_output(args.output, files)
-    if any(isinstance(turn, str) and not any(map(str.isalnum, turn)) for turn in args.turns):
+    if any(isinstance(turn, str) and not has_words(turn) for turn in args.turns):
         raise ConfigError("A --say has no words in it. Give the text that the caller says.")
     await app.load()
     turns = [
