@@ -55,7 +55,7 @@ class OneModel(Responder):
         if isinstance(request.snapshot.chat[-1], ToolResult):
             utterance.write("one two three four")
         else:
-            await request.call_tool(call_tool("look"))
+            await request.call_tool(call_tool("look"), request.snapshot.chat)
         return Response(request.snapshot)
 
     async def voice(self, utterance):
@@ -100,18 +100,28 @@ async def test_a_claimed_turn_goes_to_its_claimant_and_gets_no_reply():
     assert [text for _, text in call.transcript] == ["Hello.", "first", "second", "Yes."]
 
 
-@pytest.mark.parametrize("fails", [False, True])
+@pytest.mark.parametrize("pause", [0.2, 0.25, 0.3, 0.35])
 @on_virtual_time
-async def test_a_spawned_job_is_reported_if_it_fails_and_ends_with_the_call(fails):
-    async def job():
-        await asyncio.sleep(1 if fails else 1e6)
-        raise OSError("down")
+async def test_a_draft_that_was_dropped_with_its_check_is_not_used(pause):
+    async def check(text): ...
 
-    async def on_enter(ctx):
-        jobs.append(ctx.spawn(job))
+    agent = Agent(input_guardrails=check)
+    async with Simulation(agent, llm=ScriptedLLM({"": "Hello."})) as call:
+        await call.say("hello there")
+        await call.pause(pause)
+        await agent.update_tools([])  # the guardrails are built again, so the check starts again
+        await call.until_done()
+    assert call.transcript[1:] == [("assistant", "Hello.")]
 
-    jobs = []
-    async with Simulation(Agent(on_enter=on_enter)) as call:
-        await call.pause(5)
-        assert len(call.errors) == fails
-    assert jobs[0].done()
+
+@on_virtual_time
+async def test_instructions_that_are_set_to_what_they_were_keep_the_draft():
+    async def hook(ctx, chat, message):
+        await ctx.update_instructions("Be brief.")
+
+    def look(): ...
+
+    agent = Agent(instructions="Be brief.", tools=look, on_user_turn_completed=hook, speculate=True)
+    async with Simulation(agent, llm=ScriptedLLM({"": "Hello."})) as call:
+        await call.ask("hello there")
+    assert call.session.usage.llm_requests == 1

@@ -104,11 +104,6 @@ class AgentContext:
         """In a delegate, the context of the agent that asked."""
         return self.control.parent
 
-    def spawn(self, job: Callable[[], Awaitable[T]]) -> asyncio.Task[T | None]:
-        """Run an async function beside the call. It is cancelled when the call ends, and what it
-        raises is an `error` event. Call this on the event loop, not from a thread."""
-        return self.control.spawn(job)
-
     def say(self, text: str, *, interruptible: bool = True) -> "SpeechHandle":
         return self.session.say(text, interruptible=interruptible)
 

@@ -56,6 +56,9 @@ class ActiveAgent:
         self.skills = (*agent.skills, *added)
         self._guardrails = {side: agent.all_guardrails(side, added) for side in SIDES}
 
+    def set_instructions(self, instructions: Instructions | None) -> None:
+        self.instructions = instructions
+
     def guardrails(self, side: Side) -> list[Guardrail]:
         """A task is held to its parent's too."""
         own = self._guardrails[side]

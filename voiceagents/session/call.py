@@ -116,11 +116,11 @@ class Call:
 
     async def run(self, agent: Agent, started: Callable[[], None]) -> str:
         try:
-            return await self._hold(agent, started)
+            return await self._converse(agent, started)
         finally:
             await self._stack.release_models()
 
-    async def _hold(self, agent: Agent, started: Callable[[], None]) -> str:
+    async def _converse(self, agent: Agent, started: Callable[[], None]) -> str:
         state, scope = self.state, self._scope
         state.activate(await self._stack.prepare(agent))
         everyone = [(each[0], await self._stack.load(each)) for each in reachable([agent])]

@@ -31,9 +31,9 @@ class ToolExecution:
     call: ToolCall
     tool: Tool | None
     active: ActiveAgent
-    tell: Callable[["ToolExecution"], object]
-    """Starts a round of its own for news that comes after a result."""
-    news: object = None  # if this is such news: what the policy needs to go on
+    start_round: Callable[["ToolExecution"], object]
+    """For a sequel: the same call again, to tell an outcome that came after its first result."""
+    resumes: object = None  # in a sequel, what the policy was waiting for
     twin: "ToolExecution | None" = None  # the same call, still running when the model made this
     repeats: bool = False  # the same response has this very write already
     task: asyncio.Task[None] | None = None
@@ -95,9 +95,9 @@ class ToolExecution:
         await twin.stored.wait()
         self.output, self.is_error, self.wrote = twin.output, twin.is_error, twin.wrote
 
-    def again(self, news: object) -> "ToolExecution":
+    def sequel(self, resumes: object) -> "ToolExecution":
         call = replace(self.call, id=ToolCall("").id)
-        return ToolExecution(call, self.tool, self.active, self.tell, news)
+        return ToolExecution(call, self.tool, self.active, self.start_round, resumes)
 
     def same_as(self, other: "ToolExecution") -> bool:
         """However the model spelt the arguments, and whether or not it gave the defaults."""

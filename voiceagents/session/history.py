@@ -201,6 +201,9 @@ class History:
             kept[live.get(call_id) or FixedItem(item)] = None
         self.visible = [*kept, *self.held]
 
+    def hide_all(self) -> None:
+        self.visible = []
+
     def heard(self) -> ChatContext:
         return ChatContext(items_of(self._record, whole=False))
 

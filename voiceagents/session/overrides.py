@@ -39,7 +39,9 @@ class AgentOverrides:
         changes = replace(self._changes_of(agent), **fields)
         self._changes[id(agent)] = agent, changes
         for active in list(self._active):
-            if active.agent is agent:
+            if active.agent is agent and "instructions" in fields:
+                active.set_instructions(changes.instructions)  # rebuilt tools would spoil a draft
+            elif active.agent is agent:
                 active.apply(changes)
 
     def configure(

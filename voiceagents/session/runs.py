@@ -50,8 +50,9 @@ async def run(
             problems.append(f"{event.source}: {event.message}")
 
     session.on_event(note)
+    session._without_caller(parent)
     try:
-        await session._hold(agent, line, has_caller=False, parent=parent)
+        await session.run(agent, line)
     finally:
         if parent:
             parent.session.usage.add(session.usage)

@@ -75,6 +75,8 @@ class AgentSession:
         self._call: Call | None = None
         self._early: list[Callable[[], None]] | None = []  # actions asked for before the start
         self._closed = Handle()
+        self._has_caller = True
+        self._parent: AgentContext | None = None
 
     @property
     def history(self) -> ChatContext:
@@ -152,25 +154,15 @@ class AgentSession:
 
     async def run(self, agent: Agent | type[Agent], transport: Transport) -> str:
         """Hold the call, and return why it ended. It raises if the models cannot be loaded."""
-        return await self._hold(agent, transport)
-
-    async def _hold(
-        self,
-        agent: Agent | type[Agent],
-        transport: Transport,
-        *,
-        has_caller: bool = True,
-        parent: AgentContext | None = None,
-    ) -> str:
         if self.transport:
             raise ConfigError("An AgentSession is one call. Make a new one for each.")
         self.transport = transport
         self.on_event(transport.notify)
         scope, resources = CallScope(self._publish), self._shared or shared_by_lone_sessions()
         state = CallState(
-            scope, transport, self._options, self._history, self.usage, has_caller=has_caller
+            scope, transport, self._options, self._history, self.usage, has_caller=self._has_caller
         )
-        call = Call(state, resources, partial(AgentContext, self), self._note_result, parent)
+        call = Call(state, resources, partial(AgentContext, self), self._note_result, self._parent)
         reason, observers = "cancelled", []
         try:
             scope.observe(make(self) for make in self._options.get("observers", ()))
@@ -192,6 +184,10 @@ class AgentSession:
                 for observer in observers:
                     await self._let_go(observer)
         return reason
+
+    def _without_caller(self, parent: AgentContext | None) -> None:
+        """Make it the session of an `Agent.run`, or with a `parent`, of a delegate."""
+        self._has_caller, self._parent = False, parent
 
     def _note_result(self, result: RunResult) -> None:
         self.result = result

@@ -80,7 +80,7 @@ class AgentStack:
                 try:
                     state.history.keep(history)
                 except Exception as error:  # what it was meant to hide must stay hidden
-                    state.history.keep(lambda chat: ())
+                    state.history.hide_all()
                     state.scope.report("handoff", error)
             entering = self.activate(active, partial(self.enter, active))
         # It is not cancelled, as an `on_enter` may rightly run for the whole call.

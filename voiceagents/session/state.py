@@ -70,6 +70,7 @@ class CallState:
         self.remarks = 0  # turns that may have changed what the caller wants
         self.lost_speech = False  # it could not be transcribed, and has yet to be asked for again
         self.tool_rounds = 0  # since the caller's turn, or since the agent was last at rest
+        self._counted = Usage()
         self._inputs_open: set[str] = set()
         self._work: dict[asyncio.Task[Any], int] = {}  # each with the depth of its agent
         self._announced: AgentStateEvent | None = None
@@ -90,6 +91,11 @@ class CallState:
         if self.phase not in (phase, CallPhase.CLOSING):
             self.phase = phase
             self.changed()
+
+    def take_usage(self) -> Usage:
+        """What has been used since this was last asked."""
+        usage, self._counted = self.usage - self._counted, replace(self.usage)
+        return usage
 
     # The caller.
 
@@ -142,7 +148,7 @@ class CallState:
         self.active = active
 
     def work(self, job: Job[T]) -> asyncio.Task[T | None]:
-        """Spawn a task during which the agent is "thinking"."""
+        """Like `scope.spawn`, but the agent is "thinking" until the task ends."""
         task = self.scope.spawn(job)
         self._work[task] = self.active.depth
         task.add_done_callback(self._work_done)

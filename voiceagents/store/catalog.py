@@ -168,7 +168,7 @@ class Catalog:
                 message = await self._mailbox.send(
                     text, to=to, sender=sender, origin=origin, held=True
                 )
-            ctx.spawn(partial(self._mailbox.hold, message))
+            ctx.control.spawn(partial(self._mailbox.hold, message))
             return "It will be done after this call."
 
         who = "; ".join(

@@ -99,7 +99,7 @@ class Memory:
         recalled = self._calls.get(ctx.session)
         if not recalled or recalled.owner != owner:
             recalled = self._calls[ctx.session] = _Recalled(owner)
-            recalled.loading = ctx.spawn(partial(self._load, ctx, recalled))
+            recalled.loading = ctx.control.spawn(partial(self._load, ctx, recalled))
         return recalled
 
     async def _load(self, ctx: AgentContext, recalled: _Recalled) -> None:

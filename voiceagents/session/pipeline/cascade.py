@@ -72,7 +72,7 @@ class Cascade(Responder):
             node = active.agent.llm_node(active.ctx, question)
             async with closing(metered(self._state, active, node)) as outputs:
                 async for output in outputs:
-                    await self._take(output, request, utterance, pieces)
+                    await self._take(output, question, request, utterance, pieces)
             pieces.flush()
         except Exception as error:
             pieces.close(error)
@@ -80,7 +80,12 @@ class Cascade(Responder):
             pieces.close()
 
     async def _take(
-        self, output: object, request: Request, utterance: Utterance, pieces: Pieces
+        self,
+        output: object,
+        question: ChatRequest,
+        request: Request,
+        utterance: Utterance,
+        pieces: Pieces,
     ) -> None:
         scope = self._state.scope
         blank = isinstance(output, str) and not output.strip()
@@ -93,7 +98,7 @@ class Cascade(Responder):
                     await asyncio.sleep(0)  # so that it comes before what the node says next
             case ToolCall():
                 pieces.flush()
-                await request.call_tool(output)
+                await request.call_tool(output, question.chat)
             case Progress():
                 pieces.flush()
             case Truncated(message):

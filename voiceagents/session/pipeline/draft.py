@@ -25,7 +25,7 @@ class Request:
     snapshot: ChatSnapshot
     tools: Collection[Tool]
     after: str  # the text of the same reply's earlier steps
-    call_tool: Callable[[ToolCall], Awaitable[None]]
+    call_tool: Callable[[ToolCall, ChatContext], Awaitable[None]]  # with the chat that was sent
 
 
 @dataclass(frozen=True)
@@ -107,11 +107,11 @@ class Draft:
             self._writing.cancel()  # nobody would hear the rest
             self._scope.act(self._on_mute)
 
-    async def _call_tool(self, call: ToolCall) -> None:
+    async def _call_tool(self, call: ToolCall, chat: ChatContext) -> None:
         """A tool that only reads starts here. The others wait for `hand_over`."""
         snapshot, before = self._snapshot, list(self.executions)
         # Some servers number each response's calls from zero, and ids pair calls with results.
-        earlier = [*snapshot.chat, *(each.call for each in before)]
+        earlier = [*chat, *(each.call for each in before)]
         if any(isinstance(item, ToolCall) and item.id == call.id for item in earlier):
             call = replace(call, id=ToolCall("").id)
         execution = snapshot.tools.execution(call, self._tools.get(call.name), self.active)

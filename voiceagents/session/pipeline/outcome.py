@@ -1,7 +1,6 @@
 """How a reply ended, and the hooks around it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -10,7 +9,7 @@ import pydantic_core
 from voiceagents.agents.output import OutputFormat, RunResult
 from voiceagents.chat import ToolResult
 from voiceagents.errors import ModelError, StopResponse
-from voiceagents.events import OutputEvent, Usage
+from voiceagents.events import OutputEvent
 from voiceagents.session.active import ActiveAgent
 from voiceagents.session.handles import SpeechHandle
 from voiceagents.session.interfaces import Policies
@@ -19,31 +18,21 @@ from voiceagents.session.pipeline.draft import Draft
 from voiceagents.session.state import CallState
 
 
-@dataclass
-class Outcomes:
-    """What the outcomes of a call's replies share."""
-
-    state: CallState
-    apologies: Apologies
-    policies: Policies
-    on_result: Callable[[RunResult], None]
-    _counted: Usage = field(default_factory=Usage)
-
-    def begin(self, handle: SpeechHandle) -> "Outcome":
-        return Outcome(self, handle)
-
-    def take_usage(self) -> Usage:
-        """What has been used since the last reply ended."""
-        usage, self._counted = self.state.usage - self._counted, replace(self.state.usage)
-        return usage
-
-
 class Outcome:
     """Runs `on_before_run` and `on_after_run` around one reply, and makes its `RunResult`."""
 
-    def __init__(self, outcomes: Outcomes, handle: SpeechHandle) -> None:
-        self._outcomes = outcomes
-        self._state = outcomes.state
+    def __init__(
+        self,
+        state: CallState,
+        apologies: Apologies,
+        policies: Policies,
+        on_result: Callable[[RunResult], None],
+        handle: SpeechHandle,
+    ) -> None:
+        self._state = state
+        self._apologies = apologies
+        self._policies = policies
+        self._on_result = on_result
         self._handle = handle
         self._agents: list[ActiveAgent] = []
         self._text = ""
@@ -63,14 +52,14 @@ class Outcome:
             state.work(partial(self._after, active))
         try:
             if active.agent.overrides("on_before_run"):
-                with self._outcomes.policies.waits.while_waiting(active):
+                with self._policies.waits.while_waiting(active):
                     await active.run_hook("on_before_run", limit=state.limits.hook)
         except StopResponse:
             return False
         except Exception as error:  # it may have been checking that the caller is allowed
             self.fail(error)
             state.scope.report("on_before_run", error)
-            self._outcomes.apologies.for_failure()
+            self._apologies.for_failure()
             return False
         return True
 
@@ -107,7 +96,7 @@ class Outcome:
             self._error = error
             self._state.scope.report("llm" if not said else "output_type", error)
         if draft.failed or not (said or on_purpose):
-            self._outcomes.apologies.for_failure()
+            self._apologies.for_failure()
 
     async def _parsed(self, draft: Draft, form: OutputFormat) -> Any:
         state, text, response = self._state, self._text, draft.response
@@ -116,7 +105,7 @@ class Outcome:
         if response.json is not None:  # only its spoken field has been checked
             if response.stopped:
                 return None
-            check = self._outcomes.policies.guard.check_speech(draft.active)
+            check = self._policies.guard.check_speech(draft.active)
             await check.check_whole(response.json)
             text, self._error = check.text, check.error
             if check.stopped:
@@ -129,10 +118,10 @@ class Outcome:
     def _settle(self) -> None:
         if self._agents:
             text = self._handle.text if self._state.has_caller else self._text
-            usage, agent = self._outcomes.take_usage(), self._agents[-1].agent.id
+            usage, agent = self._state.take_usage(), self._agents[-1].agent.id
             interrupted = self._handle.interrupted
             self._result = RunResult(self._output, text, usage, agent, interrupted, self._error)
-            self._outcomes.on_result(self._result)
+            self._on_result(self._result)
 
     async def _after(self, active: ActiveAgent) -> None:
         await self._handle

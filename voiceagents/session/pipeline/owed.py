@@ -15,17 +15,17 @@ class Owed:
     def __init__(self, state: CallState, speech: SpeechQueue) -> None:
         self._state = state
         self._speech = speech
-        self._looks = 0
+        self._reads = 0
         self._answering = 0
 
-    def looked(self) -> None:
+    def history_read(self) -> None:
         """A reply is about to read the history, and so will tell whatever news is there."""
-        self._looks += 1
+        self._reads += 1
 
-    def until_looked(self) -> Debt:
-        """For a tool's result, which only a new look at the history can tell."""
-        looks = self._looks
-        return lambda: self._looks == looks
+    def until_read(self) -> Debt:
+        """For a tool's result, which only a new reading of the history can tell."""
+        reads = self._reads
+        return lambda: self._reads == reads
 
     def until_spoken(self) -> Debt:
         """For a silence, which any speech but a filler ends."""

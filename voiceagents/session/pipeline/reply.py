@@ -15,7 +15,7 @@ from voiceagents.session.interfaces import Cleared, InputCheck, Policies
 from voiceagents.session.pipeline.apologies import Apologies
 from voiceagents.session.pipeline.draft import Draft, Responder
 from voiceagents.session.pipeline.latency import Stopwatch
-from voiceagents.session.pipeline.outcome import Outcomes
+from voiceagents.session.pipeline.outcome import Outcome
 from voiceagents.session.pipeline.owed import Debt, Owed
 from voiceagents.session.pipeline.snapshot import ChatSnapshot
 from voiceagents.session.pipeline.speech import SpeechQueue
@@ -41,7 +41,7 @@ class ReplyRunner:
     ) -> None:
         self.owed = Owed(state, speech)
         self.tools = ToolRunner(
-            state, stack, policies, lambda news: self._start_round([news], None)
+            state, stack, policies, lambda late: self._start_round([late], None)
         )
         self._state = state
         self._stack = stack
@@ -49,8 +49,8 @@ class ReplyRunner:
         self._apologies = apologies
         self._waits = policies.waits
         self._responder = responder
-        self._outcomes = Outcomes(state, apologies, policies, on_result)
-        self._own: list[SpeechHandle] = []
+        self._outcome = partial(Outcome, state, apologies, policies, on_result)
+        self._replaceable: list[SpeechHandle] = []
 
     def snapshot(self, entry: UserMessage | None = None) -> ChatSnapshot:
         return ChatSnapshot.of(self._state, self.tools, entry)
@@ -73,11 +73,11 @@ class ReplyRunner:
     ) -> None:
         """`draft` was begun ahead of the turn's end. It is used if it is still the right one."""
         state, timer, written = self._state, self._speech.timer, ""
-        silent, outcome = self.owed.until_spoken(), self._outcomes.begin(handle)
+        silent, outcome = self.owed.until_spoken(), self._outcome(handle)
         for step in itertools.count(first_step):
             if not (state.active.answers and await outcome.admit(state.active)):
                 return
-            snapshot, known = snapshot.caught_up(), self._known()
+            snapshot, seen = snapshot.caught_up(), self._seen()
             if not (draft and await draft.is_for(snapshot.chat)):
                 if draft:
                     draft.abandon()
@@ -99,31 +99,31 @@ class ReplyRunner:
                 return await outcome.conclude(draft, answered)
             if said and all(each.tool is end_call for each in draft.executions):
                 await outcome.conclude(draft, said)
-                await self._run_tools(draft, known)
+                await self._run_tools(draft, seen)
                 return
             if stopwatch and not said:  # a task or a claimant may be what answers
                 timer.hand_on(stopwatch)
-            if not await self._run_tools(draft, known):
+            if not await self._run_tools(draft, seen):
                 return
             written = f"{written} {draft.utterance.script.text}".strip()
             snapshot = snapshot.augmented_as(draft.response.snapshot.chat)
             draft, stopwatch = None, timer.take()
 
     async def refuse(self, handle: SpeechHandle, active: ActiveAgent, check: InputCheck) -> None:
-        outcome = self._outcomes.begin(handle)
+        outcome = self._outcome(handle)
         if active.answers and await outcome.admit(active):
             outcome.fail(check.error)
             await self._speech.say(check.refusal, handle, checked=False)
 
     # A draft's tools.
 
-    def _known(self) -> tuple[int, int]:
+    def _seen(self) -> tuple[int, int]:
         """How many of the caller's remarks, and of the rounds that write, a request sees now."""
         return self._state.remarks - bool(self._state.history.held), self.tools.write_rounds
 
-    async def _run_tools(self, draft: Draft, known: tuple[int, int]) -> bool:
+    async def _run_tools(self, draft: Draft, seen: tuple[int, int]) -> bool:
         """True if this reply should go on. If it is interrupted, a later one tells the result."""
-        state, (remarks, write_rounds) = self._state, known
+        state, (remarks, write_rounds) = self._state, seen
         if not all(each.read_only for each in draft.executions):
             # The caller may be saying "no, don't": wait until their words are known.
             await state.scope.until(lambda: not state.user_busy)
@@ -156,15 +156,15 @@ class ReplyRunner:
     ) -> Debt | None:
         transfer, first = await self.tools.finish(entry, executions, remarks), executions[0]
         if any(each.twin for each in executions):
-            self.owed.looked()  # one result is told once
-        debt = self.owed.until_looked()
+            self.owed.history_read()  # one result is told once
+        debt = self.owed.until_read()
         if transfer:
             with self._waits.while_waiting(first.active):
                 if not await self._stack.switch(transfer.active, transfer.history):
                     return None
         elif any(each.stops_reply for each in executions):
             return None
-        if first.active.finished_task and not (transfer or first.news):
+        if first.active.finished_task and not (transfer or first.resumes):
             return None
         if not reply or reply.done() or reply.cancelling():
             self.follow_up(debt)
@@ -181,7 +181,7 @@ class ReplyRunner:
             snapshot = self.snapshot().guided(instructions)
             await self.reply(handle, snapshot, self._speech.timer.take(), first_step=steps)
 
-        self.owed.looked()
+        self.owed.history_read()
         return self._speech.start(reply, handle)
 
     def follow_up(self, debt: Debt) -> None:
@@ -193,16 +193,16 @@ class ReplyRunner:
                 lambda: state.closing or not (state.user_busy or self._speech.busy)
             )
             if debt():
-                self.own(self.generate())
+                self.replaceable(self.generate())
 
         if not state.closing:
             state.work(when_free)
 
-    def own(self, handle: SpeechHandle) -> SpeechHandle:
+    def replaceable(self, handle: SpeechHandle) -> SpeechHandle:
         """Mark a reply as one that the app did not ask for, which the next turn replaces."""
-        self._own.append(handle)
-        handle.then(partial(self._own.remove, handle))
+        self._replaceable.append(handle)
+        handle.then(partial(self._replaceable.remove, handle))
         return handle
 
-    def stop_own(self) -> None:
-        self._speech.barge_in(self._own)
+    def stop_replaceable(self) -> None:
+        self._speech.barge_in(self._replaceable)

@@ -29,13 +29,13 @@ class ToolRunner:
         state: CallState,
         stack: AgentStack,
         policies: Policies,
-        tell: Callable[[ToolExecution], object],
+        start_round: Callable[[ToolExecution], object],
     ) -> None:
         self.write_rounds = 0
         self._state = state
         self._stack = stack
         self._policies = policies
-        self._tell = tell
+        self._start_round = start_round
         self._running: list[ToolExecution] = []
 
     @property
@@ -43,7 +43,7 @@ class ToolRunner:
         return [each for each in self._running if not each.stored.is_set()]
 
     def execution(self, call: ToolCall, tool: Tool | None, active: ActiveAgent) -> ToolExecution:
-        return ToolExecution(call, tool, active, self._tell)
+        return ToolExecution(call, tool, active, self._start_round)
 
     def start(self, execution: ToolExecution) -> None:
         """It takes the starter's context, so one that starts early stays behind its gate."""

@@ -42,6 +42,7 @@ class Speculation:
         self._snapshot = None
         if self.draft:
             self.draft.abandon()
+        self.draft = None
 
     def abandon(self) -> None:
         self.drop_draft()
@@ -85,7 +86,7 @@ class Turns:
         """`span` is when the caller began and ended the turn. Its checks and hook are a task of
         their own, so that they run even if the reply is interrupted."""
         state, speech = self._state, self._speech
-        self._replies.stop_own()  # one may have begun while this turn was open
+        self._replies.stop_replaceable()  # one may have begun while this turn was open
         if not self._ahead and state.has_caller and self._policies.guard.checks_turns(state.active):
             self.speculate(message)  # for a typed turn too, the draft runs beside the check
         ahead, self._ahead, claimed = self._ahead, None, None
@@ -109,7 +110,7 @@ class Turns:
                     await self._replies.reply(handle, snapshot, stopwatch, draft)
 
         taking = state.work(partial(turn.take, via, self._arrivals))
-        self._replies.own(speech.start(reply)).then(turn.drop_draft)
+        self._replies.replaceable(speech.start(reply)).then(turn.drop_draft)
 
 
 class Turn:
@@ -153,10 +154,10 @@ class Turn:
             if active.turn_hook_lock.locked():  # an earlier turn's hook may be the claimant
                 self._settle_claim("")
             async with active.turn_hook_lock:
-                snapshot, message = self._look(), entry.message
+                snapshot, message = self._read_history(), entry.message
                 wanted = self.refused or await self._hook(snapshot)
                 if entry.message is not message:
-                    snapshot = self._look().guided(ASK_AGAIN)
+                    snapshot = self._read_history().guided(ASK_AGAIN)
         finally:
             state.history.release(entry)
             text, claimed = entry.message.text, self._claimed
@@ -167,8 +168,8 @@ class Turn:
         self._replies.owed.answering(self._number)
         return snapshot
 
-    def _look(self) -> ChatSnapshot:
-        self._replies.owed.looked()
+    def _read_history(self) -> ChatSnapshot:
+        self._replies.owed.history_read()
         return self._replies.snapshot(self._entry)
 
     def _settle_claim(self, text: str) -> None:
@@ -186,7 +187,7 @@ class Turn:
             if not (check and check.stands_for(words, entry)):
                 if self._ahead:
                     self._ahead.abandon()
-                self._replies.owed.looked()
+                self._replies.owed.history_read()
                 said = replace(entry.message, text=words)
                 check = guard.check_turn(said, entry, lambda text, cleared: None)
             with self._policies.waits.while_waiting(active):

@@ -68,10 +68,11 @@ class Permissions(ToolPolicy):
 
     async def perform(self, execution: ToolExecution, tool: Tool) -> object:
         _enclosing.set((*_enclosing.get(), (self, execution)))
-        if isinstance(thread := execution.news, asyncio.Task):
+        if isinstance(thread := execution.resumes, asyncio.Task):
             execution.begin_write()
             handoff, value = split_handoff(thread.result())
-            told = f"{LATE}\n{as_text(value, looks_up=tool.looks_up)}"
+            said = [] if handoff and value is None else [as_text(value, looks_up=tool.looks_up)]
+            told = "\n".join([LATE, *said])
             return (handoff, told) if handoff else told
         arguments = await self._permitted(execution, tool)
         if not tool.writes:
@@ -88,8 +89,8 @@ class Permissions(ToolPolicy):
                 teller, outermost = next(
                     e for e in _enclosing.get() if e[0]._writes is self._writes
                 )
-                news = replace(execution.again(late.thread), tell=outermost.tell)
-                teller._state.scope.spawn(partial(teller._tell_late, news, late.thread))
+                sequel = replace(execution.sequel(late.thread), start_round=outermost.start_round)
+                teller._state.scope.spawn(partial(teller._tell_late, sequel, late.thread))
             raise
 
     async def finished(self, execution: ToolExecution) -> None:
@@ -107,9 +108,9 @@ class Permissions(ToolPolicy):
         """The arguments to run it with. Raises if it may not run, or not yet."""
         ctx = execution.active.ctx
         self._check(tool, ctx)
-        if isinstance(execution.news, Approval):
-            arguments = execution.news.arguments
-            await self._approved(execution, execution.news)
+        if isinstance(execution.resumes, Approval):
+            arguments = execution.resumes.arguments
+            await self._approved(execution, execution.resumes)
         else:
             arguments = tool.validate(execution.call.arguments)
             if any(map(execution.same_as, self._put_off)):
@@ -137,27 +138,27 @@ class Permissions(ToolPolicy):
             self._approvals.settle(approval.request.id, "The tool call was dropped.")
             raise
         if not approval.decided.is_set():
-            self._put_off.append(news := execution.again(approval))
-            self._state.scope.spawn(partial(self._tell_decision, news, approval))
+            self._put_off.append(sequel := execution.sequel(approval))
+            self._state.scope.spawn(partial(self._tell_decision, sequel, approval))
             raise ToolError(PUT_OFF)
         if approval.refusal is not None:
             raise ToolError(f"Not run. {approval.refusal}")
         if approval.remarks is not None and (given := mandate.get()):
             given.renew(approval.remarks)
 
-    async def _tell_decision(self, news: ToolExecution, approval: Approval) -> None:
+    async def _tell_decision(self, sequel: ToolExecution, approval: Approval) -> None:
         state = self._state
         await approval.decided.wait()
         await state.scope.until(lambda: not state.user_busy)
-        self._put_off.remove(news)
+        self._put_off.remove(sequel)
         if not state.closing:
-            news.tell(news)
+            sequel.start_round(sequel)
 
-    async def _tell_late(self, news: ToolExecution, thread: asyncio.Task[Any]) -> None:
+    async def _tell_late(self, sequel: ToolExecution, thread: asyncio.Task[Any]) -> None:
         await asyncio.wait([thread])
         if not self._state.closing:
             self._writes.forget(thread)
-            news.tell(replace(news, active=self._state.active))
+            sequel.start_round(replace(sequel, active=self._state.active))
 
     async def wind_down(self, running: Sequence[ToolExecution], seconds: float) -> None:
         """A write has all of its own time-out. `seconds` is for other tools."""
