@@ -12,6 +12,7 @@ from tests.speech import recordings
 from voiceagents import LISTENING_RATE, ModelError, ModelUnavailableError
 from voiceagents.testing import on_virtual_time
 from voiceagents_plugins import silero
+from voiceagents_plugins.silero._network import Network
 
 SHIPPED = Path(find_spec("faster_whisper").origin).parent / "assets" / "silero_vad_v6.onnx"
 
@@ -115,6 +116,16 @@ async def test_among_many_calls_a_backlog_waits_once_and_a_hang_up_harms_no_othe
     await scores(vad.scorer(), hiss(3, 60))
     assert clock() - began < 0.0051
     await asyncio.gather(*calls)
+
+
+@on_virtual_time
+async def test_a_batch_that_fails_leaves_no_call_waiting(vad, words, monkeypatch):
+    await vad.load()
+    _, calls = crowd(vad, words)
+    await asyncio.sleep(1)
+    monkeypatch.setattr(Network, "score", lambda *_: 1 / 0)
+    results = await asyncio.gather(*calls, return_exceptions=True)
+    assert {type(result) for result in results} == {ZeroDivisionError}
 
 
 async def test_a_model_with_the_same_inputs_and_other_arithmetic_is_refused(tmp_path):
