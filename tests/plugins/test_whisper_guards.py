@@ -82,6 +82,9 @@ def test_a_soft_last_sound_counts_as_speech_and_the_background_does_not():
     assert recording.sound_ends == 35
 
 
+LATE = "A large tea." + " Hi!" * 99
+
+
 class Scripted(Engine):
     """Writes a character for a token: one text when given a style, and another without."""
 
@@ -112,6 +115,10 @@ class Scripted(Engine):
         pytest.param(Scripted("I think so.", "Ha!", "", -2), 2, "Ha!", id="an echo of the style"),
         pytest.param(Scripted("um, " * 99, "A tea."), 2, "A tea.", id="a loop in the style"),
         pytest.param(Scripted("a " * 99, "a " * 99, "a a long day"), 2, "a a long day", id="loops"),
+        pytest.param(
+            Scripted(LATE, LATE, "A large tea. Hi. Ho"), 2, "A large tea.", id="at the end"
+        ),
+        pytest.param(Scripted(LATE, LATE, "abcdefg" * 9), 3, "A large tea.", id="a ramble"),
         pytest.param(Scripted("ha " * 99, "ha " * 99, "ha ho"), 0.5, "", id="a laugh"),
     ],
 )

@@ -16,6 +16,7 @@ SPARE_TOKENS = 10
 
 SURE_OF_LANGUAGE = 0.8
 ONE_WORD_SECONDS = 0.6
+FEWEST_CHARACTERS_A_SECOND = 5  # a third of ordinary English
 # At a pause the end can be the likeliest token, though many ways of going on outweigh it together.
 LEAST_END = 0.4
 
@@ -74,24 +75,26 @@ def _decode(
     engine: Engine, encoded: Any, request: Request, voice: float, stop: Stop
 ) -> Decoding | None:
     """None if the text seems invented. `voice` is in seconds."""
-    limit = request.limit
+
+    def ended(decoding: Decoding) -> bool:
+        return len(decoding.tokens) < request.limit
+
     # A style lends words to a noise, and bends a single word towards its own. So its text counts
     # only where there is more of a voice than that, and Whisper is sure of it.
     if voice > ONE_WORD_SECONDS and (style := CONVERSATION.get(request.language)):
-        decoding = engine.decode(encoded, replace(request, style=style, least_end=LEAST_END), stop)
-        sure = decoding.confidence.log_probability >= guards.UNSURE
-        if (
-            sure
-            and len(decoding.tokens) < limit
-            and not guards.invented(decoding.confidence, voice)
-        ):
-            return decoding
-        request = replace(request, draft=decoding.tokens)
-    least_end = LEAST_END if voice > guards.SENTENCE_SECONDS else 0.0
-    decoding = engine.decode(encoded, replace(request, least_end=least_end), stop)
-    if guards.invented(decoding.confidence, voice):
+        styled = engine.decode(encoded, replace(request, style=style, least_end=LEAST_END), stop)
+        sure = styled.confidence.log_probability >= guards.UNSURE
+        if sure and ended(styled) and not guards.invented(styled.confidence, voice):
+            return styled
+        request = replace(request, draft=styled.tokens)
+    plain = engine.decode(encoded, request, stop)
+    if guards.invented(plain.confidence, voice):
         return None
-    if voice > ONE_WORD_SECONDS and len(decoding.tokens) == limit:
-        # It went round in a loop, and never came to the rest of what was said.
-        return engine.decode(encoded, replace(request, draft=decoding.tokens, repeats=False), stop)
-    return decoding
+    if ended(plain) or voice <= ONE_WORD_SECONDS:
+        return plain
+    before_loop = guards.without_loop(engine.text(plain.tokens))
+    if len(before_loop) >= FEWEST_CHARACTERS_A_SECOND * voice:
+        return plain
+    # The loop came before most of what was said. Kept from repeating, Whisper may ramble instead.
+    again = engine.decode(encoded, replace(request, draft=plain.tokens, repeats=False), stop)
+    return again if ended(again) or not before_loop else plain
