@@ -16,6 +16,7 @@ from tests.server.harness import (
     tone,
 )
 from voiceagents import Agent, AudioFrame, ServerLimits, end_call
+from voiceagents.server.direct import DirectProtocol
 from voiceagents.server.websocket import WebSocketLine
 from voiceagents.testing import SimulatedTTS, call_tool
 
@@ -41,6 +42,25 @@ async def test_typed_text_that_ends_in_half_a_character_is_a_turn():
     async with serving(make_app()) as site:
         await (caller := await site.call()).type("Thanks \ud83d")
         assert (await caller.until("user_message"))["text"] == "Thanks \ufffd"
+
+
+async def test_messages_keep_their_order_and_soon_pass_by_the_servers_queue(monkeypatch):
+    queued, receive = [], DirectProtocol.receive
+
+    async def noting(self):
+        queued.append(message := await receive(self))
+        return message
+
+    monkeypatch.setattr(DirectProtocol, "receive", noting)
+    async with serving() as site:
+        caller = await site.call()
+        for text in "abc":  # at once, while the call is being set up
+            await caller.type(text)
+        await caller.until("user_message", text="c")
+        await caller.type("late")
+        await caller.until("user_message", text="late")
+    assert [event["text"] for event in caller.of("user_message")] == [*"abc", "late"]
+    assert queued and "late" not in str(queued)
 
 
 async def test_a_caller_can_choose_the_rate_of_the_agents_voice():

@@ -3,9 +3,8 @@
 import asyncio
 from functools import cached_property
 
-from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
-
 from voiceagents.allowance import Allowance
+from voiceagents.server.direct import DirectProtocol
 from voiceagents.server.line import MESSAGE_BURST, MESSAGE_UNIT
 from voiceagents.server.options import ServerLimits
 from voiceagents.server.refusals import Refusal
@@ -17,7 +16,7 @@ HEADROOM = 2  # times the call's own limit, whose refusal is clearer and should 
 def guarded_protocol(limits: ServerLimits) -> type[asyncio.Protocol]:
     per_second = HEADROOM * limits.messages_per_second
 
-    class Guarded(WebSocketsSansIOProtocol):
+    class Guarded(DirectProtocol):
         @cached_property
         def _allowance(self) -> Allowance:
             return Allowance(per_second, per_second * MESSAGE_BURST)

@@ -6,6 +6,7 @@ from abc import abstractmethod
 from collections.abc import AsyncIterator
 
 import pydantic_core
+from starlette.types import Message
 from starlette.websockets import WebSocket
 
 from voiceagents.allowance import Allowance
@@ -25,6 +26,7 @@ MESSAGE_UNIT = 1024  # a message counts once more for each so many bytes
 TYPED_BURST = 10  # messages
 MOST_UNHEARD = 2 * AUDIO_BURST  # seconds of audio kept for a session that has fallen behind
 ABNORMAL = 1006
+DIRECT = "voiceagents.direct"  # the ASGI extension of `DirectProtocol`
 
 logger = logging.getLogger("voiceagents")
 
@@ -136,23 +138,32 @@ class Line(Transport):
             reading.cancel()
 
     async def _read(self, socket: WebSocket, outbox: Outbox) -> None:
-        code = ABNORMAL
-        try:
-            while (message := await socket.receive())["type"] == "websocket.receive":
-                data = message.get("bytes") or message.get("text") or b""
+        def take(message: Message) -> None:
+            data = message.get("bytes") or message.get("text") or b""
+            try:
                 if len(data) > self._limits.message_bytes:
                     raise Refused(Refusal.MESSAGE_TOO_BIG)
                 if not self._messages.spend(1 + len(data) // MESSAGE_UNIT):
                     raise Refused(Refusal.TOO_MANY_MESSAGES)
-                if outbox is self._outbox:
+                if outbox is self._outbox and not self._refusal:
                     self._take(data)
+            except Refused as refused:
+                self.end(refused.refusal)
+
+        code = ABNORMAL
+        direct = socket.scope.get("extensions", {}).get(DIRECT, {})
+        direct["take"] = take
+        try:
+            while (message := await socket.receive())["type"] == "websocket.receive":
+                take(message)
+                if self._refusal:
+                    return
             code = message.get("code", ABNORMAL)
             outbox.close()
             if code == Refusal.MESSAGE_TOO_BIG.close_code:  # the ASGI server's own limit
-                raise Refused(Refusal.MESSAGE_TOO_BIG)
-        except Refused as refused:
-            self.end(refused.refusal)
+                self.end(Refusal.MESSAGE_TOO_BIG)
         finally:
+            direct.clear()
             if outbox is self._outbox:
                 self._disconnected(code)
 

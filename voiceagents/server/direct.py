@@ -1,0 +1,53 @@
+"""Hands each WebSocket message to its call as it is read, which ASGI alone cannot.
+
+For every message uvicorn would stop reading the socket, wake a task through a queue, and start
+reading again. A call sends fifty messages a second.
+"""
+
+import asyncio
+from collections.abc import Callable
+from typing import Any
+
+from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
+from websockets.http11 import Request
+
+from voiceagents.server.line import DIRECT
+
+
+class _Bypassed(asyncio.Queue[Any]):
+    def __init__(self) -> None:
+        super().__init__()
+        self.extension: dict[str, Callable[[Any], None]] = {}
+
+    @property
+    def take(self) -> Callable[[Any], None] | None:
+        """None while the call is not reading, or has earlier messages to read first."""
+        return self.extension.get("take") if self.empty() else None
+
+    def put_nowait(self, item: Any) -> None:
+        if item["type"] == "websocket.receive" and (take := self.take):
+            take(item)
+        else:
+            super().put_nowait(item)
+
+
+class DirectProtocol(WebSocketsSansIOProtocol):
+    """An app opts in by setting `"take"`, in the scope's `DIRECT` extension, to a function."""
+
+    queue: _Bypassed
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.queue = _Bypassed()
+
+    def handle_connect(self, event: Request) -> None:
+        super().handle_connect(event)
+        if hasattr(self, "scope"):  # a refused handshake has none
+            self.scope["extensions"][DIRECT] = self.queue.extension  # type: ignore[assignment]
+
+    def send_receive_event_to_app(self) -> None:
+        if self.read_paused or not self.queue.take:
+            return super().send_receive_event_to_app()
+        self.read_paused = True  # so that uvicorn does not pause: nothing will be left waiting
+        super().send_receive_event_to_app()
+        self.read_paused = False
