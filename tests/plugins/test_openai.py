@@ -63,6 +63,40 @@ async def test_the_environments_credentials_stay_with_the_environments_server(se
     assert server.requests[0].headers["openai-organization"] == "secret-org"
 
 
+async def test_the_environments_proxy_is_used_unless_the_host_is_exempt(server, monkeypatch):
+    for name in ("no_proxy", "NO_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    with OpenAIServer() as proxy:
+        monkeypatch.setenv("http_proxy", proxy.url.removesuffix("/v1"))
+        for exempt in ("", "127.0.0.1"):
+            monkeypatch.setenv("no_proxy", exempt)
+            await ask(llm := openai.LLM())
+            await llm.aclose()
+    assert [r.headers["host"] for r in proxy.requests] == [server.url.split("/")[2]]
+    assert len(server.requests) == 1
+
+
+async def test_a_redirect_to_another_server_is_followed_without_the_key(server):
+    with OpenAIServer() as other:
+        moved = {"Location": f"{other.url}/chat/completions"}
+        server.chat.append(Answer([b"Moved"], "text/plain", 307, moved))
+        assert await ask(openai.LLM()) == "Hello there."
+    assert "authorization" not in other.requests[0].headers
+
+
+async def test_a_password_in_the_address_takes_the_keys_place():
+    with OpenAIServer() as gateway:
+        await ask(openai.LLM(base_url=gateway.url.replace("//", "//ada:pw@"), api_key=KEY))
+    assert gateway.requests[0].headers["authorization"] == "Basic YWRhOnB3"
+
+
+async def test_nested_fields_of_an_upload_are_named_with_brackets(server):
+    extra = {"chunking_strategy": {"type": "server_vad", "threshold": 0.5}, "diarize": False}
+    await openai.STT(extra_body=extra).transcribe(AudioFrame(tone(0.5), 24_000))
+    sent = server.requests[0].body
+    assert (sent["chunking_strategy[threshold]"], sent["diarize"]) == ("0.5", "false")
+
+
 async def test_a_rejected_key_fails_loading_and_is_never_shown(server):
     wrong = "sk-wrong-" + "9876543210"
     with pytest.raises(ModelError, match=r"401: Incorrect API key.*OPENAI_API_KEY") as caught:
@@ -202,8 +236,8 @@ def test_a_model_serves_several_event_loops_in_turn_and_leaves_nothing_open(serv
     asyncio.run(until(lambda: not server.connections))
 
 
-def test_making_a_model_does_not_import_the_sdk():
-    code = "import sys, voiceagents_plugins.openai as o; o.LLM(); sys.exit('openai' in sys.modules)"
+def test_making_a_model_imports_no_http_library():
+    code = "import sys, voiceagents_plugins.openai as o; o.LLM(); exit('aiohttp' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
 
 

@@ -1,87 +1,82 @@
-"""The only module that touches the SDK. It is slow to import, so `pool` does that on a thread."""
+"""HTTP to one server. Its libraries are slow to import, so `pool` does that on a thread."""
 
-import asyncio
+import json
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
+from urllib.parse import urlsplit
+from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 import httpx2
-import openai
+from pydantic_core import to_jsonable_python
 
 from voiceagents_plugins.openai.address import Address
 from voiceagents_plugins.openai.failures import ServerError, rejection
 
 CONNECT_SECONDS = 3.0
 KEEP_ALIVE_SECONDS = 120.0
+MOST_CONNECTIONS = 1000
 
 
 class Client:
-    """Uses the SDK's plain `get` and `post`: its typed methods walk every message and schema of
-    each request, and build a model of each chunk. Build it off the event loop."""
+    """Not OpenAI's SDK, which adds two thirds to the processor time of each request.
+
+    It reads the same environment variables. Build it off the event loop.
+    """
 
     def __init__(self, address: Address) -> None:
         self._address = address
-        limits = httpx2.Limits(max_connections=1000, keepalive_expiry=KEEP_ALIVE_SECONDS)
-        self._sdk = openai.AsyncOpenAI(
-            base_url=address.url,
-            api_key=address.key or "unused",
-            # The SDK would keep a caller waiting for minutes; `Server` has deadlines and retries.
-            timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),
-            max_retries=0,
-            http_client=openai.DefaultAioHttpClient(limits=limits),
-        )
-        self._headers: dict[str, str | openai.Omit] = {}
-        if not address.ambient:
-            # The SDK adds an organisation, a project and custom headers from the environment.
-            harmless = ("Accept", "Content-Type", "User-Agent", "Authorization")
-            self._headers = {n: openai.omit for n in self._sdk.default_headers if n not in harmless}
-        self._headers["Authorization"] = f"Bearer {address.key}" if address.key else openai.omit
-        asyncio.run(self._rehearse())
-
-    async def _rehearse(self) -> None:
-        """Pay for the SDK's lazy imports and caches with requests that stay in this process."""
-        transport = httpx2.MockTransport(lambda _: httpx2.Response(200))
-        real = self._sdk
-        async with httpx2.AsyncClient(transport=transport, trust_env=False) as http:
-            self._sdk = real.with_options(http_client=http)
-            await self.send("/", {})
-            await self.send("/", {}, wav=b"RIFF")
-        self._sdk = real
+        self._url = urlsplit(address.url)
+        self._headers = _headers(address)
+        self._proxy = _proxy(address.url)
+        self._tls = httpx2.create_ssl_context()
+        self._session: aiohttp.ClientSession | None = None
+        self._closed = False
+        _form({}, b"")  # pays for lazy imports
 
     async def send(
         self, path: str, body: Mapping[str, Any] | None, wav: bytes | None = None
-    ) -> httpx2.Response:
+    ) -> aiohttp.ClientResponse:
         """A GET, a JSON POST or an upload. The answer's body is left unread."""
-        if self._sdk.is_closed():
+        if self._closed:
             raise ServerError("The model was closed during a request. Close it after its calls.")
-        options: openai.RequestOptions = {"headers": self._headers}
-        files = None
-        if wav is not None:
-            options = {"headers": {**self._headers, "Content-Type": "multipart/form-data"}}
-            files = [("file", ("speech.wav", wav, "audio/wav"))]
+        self._session = self._session or self._open()
+        data, headers = None, self._headers
+        if body is not None:
+            kind, data = _json(body) if wav is None else _form(body, wav)
+            headers = {**headers, "content-type": kind}
+        url = self._url._replace(path=self._url.path + path).geturl()
         with self.explaining("Cannot reach"):
-            if body is None:
-                return await self._sdk.get(
-                    path, cast_to=httpx2.Response, options=options, stream=True
-                )
-            return await self._sdk.post(
-                path, cast_to=httpx2.Response, body=body, files=files, options=options, stream=True
+            response = await self._session.request(
+                "POST" if data else "GET", url, data=data, headers=headers, proxy=self._proxy
             )
+            if response.status < 300:
+                return response
+            async with response:
+                said = (await response.read()).decode(errors="replace")
+        raise rejection(self._address, response.status, said, response.headers.get("retry-after"))
+
+    def _open(self) -> aiohttp.ClientSession:
+        connector = aiohttp.TCPConnector(
+            limit=MOST_CONNECTIONS, keepalive_timeout=KEEP_ALIVE_SECONDS, ssl=self._tls
+        )
+        return aiohttp.ClientSession(
+            connector=connector,
+            timeout=aiohttp.ClientTimeout(sock_connect=CONNECT_SECONDS),  # `Server` has deadlines
+            cookie_jar=aiohttp.DummyCookieJar(),
+        )
 
     @contextmanager
     def explaining(self, trouble: str) -> Iterator[None]:
         """Causes are left off the errors, because they can hold the request's headers."""
         try:
             yield
-        except openai.APIStatusError as error:
-            answer = error.response
-            raise rejection(
-                self._address, answer.status_code, answer.text, answer.headers.get("retry-after")
-            ) from None
-        except (openai.APIConnectionError, httpx2.HTTPError, aiohttp.ClientError) as error:
-            cause = error.__cause__ if isinstance(error, openai.APIError) else error
-            detail = " ".join(self._address.redact(str(cause)).split()) or type(cause).__name__
+        except aiohttp.ClientError as error:
+            # Its text would name the address, with any password for it or for a proxy.
+            said = error.message if isinstance(error, aiohttp.ClientResponseError) else str(error)
+            detail = " ".join(self._address.redact(said).split()) or type(error).__name__
             raise ServerError(
                 f"{trouble} {self._address} ({detail[:200]}). "
                 "Check that the server is running, and OPENAI_BASE_URL or base_url=.",
@@ -89,4 +84,52 @@ class Client:
             ) from None
 
     async def aclose(self) -> None:
-        await self._sdk.close()
+        self._closed = True
+        if self._session:
+            await self._session.close()
+
+
+def _headers(address: Address) -> dict[str, str]:
+    headers = {"accept": "application/json", "user-agent": "voiceagents"}
+    if address.ambient:
+        headers["openai-organization"] = os.environ.get("OPENAI_ORG_ID", "")
+        headers["openai-project"] = os.environ.get("OPENAI_PROJECT_ID", "")
+        for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines():
+            name, _, value = line.partition(":")
+            headers[name.strip().lower()] = value.strip()
+    # A user and password in the address take the key's place.
+    keyed = address.key and "@" not in urlsplit(address.url).netloc
+    headers["authorization"] = f"Bearer {address.key}" if keyed else ""
+    return {name: value for name, value in headers.items() if value}
+
+
+def _proxy(url: str) -> str | None:
+    """Looked up once. Left to aiohttp, it would cost each request a hop to a thread."""
+    parts, proxies = urlsplit(url), getproxies()
+    proxy = proxies.get(parts.scheme) or proxies.get("all")
+    if not proxy or proxy_bypass(parts.netloc.rpartition("@")[2]):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"
+
+
+def _json(body: Mapping[str, Any]) -> tuple[str, bytes]:
+    return "application/json", json.dumps(body, default=to_jsonable_python).encode()
+
+
+def _form(body: Mapping[str, Any], wav: bytes) -> tuple[str, bytes]:
+    """In one piece, where aiohttp's own form would take three writes for each field."""
+    fields: dict[str, list[Any]] = {}
+
+    def add(name: str, value: Any) -> None:
+        if isinstance(value, Mapping):
+            for key, item in value.items():
+                add(f"{name}[{key}]" if name else key, item)
+        elif isinstance(value, list | tuple):
+            for item in value:
+                add(f"{name}[]", item)
+        elif value is not None:
+            fields.setdefault(name, []).append(value)
+
+    add("", body)
+    form = httpx2.Request("POST", "", data=fields, files={"file": ("speech.wav", wav, "audio/wav")})
+    return form.headers["content-type"], form.read()

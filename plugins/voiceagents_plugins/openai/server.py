@@ -17,7 +17,7 @@ from voiceagents_plugins.openai.address import Address
 from voiceagents_plugins.openai.failures import ServerError
 
 if TYPE_CHECKING:
-    import httpx2
+    import aiohttp
 
     from voiceagents_plugins.openai.client import Client
 
@@ -139,7 +139,7 @@ class Server:
         try:
             yield answer
         finally:
-            await answer.aclose()
+            response.release()  # which closes the connection if the body is unfinished
 
     def stalled(self, seconds: float) -> ServerError:
         return ServerError(
@@ -161,7 +161,7 @@ class Answer:
         self,
         server: Server,
         client: "Client",
-        response: "httpx2.Response",
+        response: "aiohttp.ClientResponse",
         patience: float,
         deadline: float,
     ) -> None:
@@ -169,9 +169,13 @@ class Answer:
         self._server = server
         self._client = client
         self._response = response
-        self._chunks = response.aiter_bytes()
         self._patience = patience
         self._deadline: float | None = deadline
+
+    @property
+    def whole(self) -> bool:
+        """All of the body has arrived, though some may be unread."""
+        return self._response.content.is_eof()
 
     def progress(self) -> None:
         # The next read starts the clock: time that the consumer takes is not the server's.
@@ -186,7 +190,7 @@ class Answer:
         try:
             with self._client.explaining("Lost the connection to"):
                 async with asyncio.timeout_at(self._deadline):
-                    return await anext(self._chunks, b"")
+                    return await self._response.content.readany()
         except TimeoutError:
             raise self._server.stalled(self._patience) from None
 
@@ -207,6 +211,3 @@ class Answer:
         self._deadline = asyncio.get_running_loop().time() + _DRAIN_SECONDS
         with suppress(ServerError):
             await self.read_all()
-
-    async def aclose(self) -> None:
-        await self._response.aclose()
