@@ -116,8 +116,9 @@ class Permissions(ToolPolicy):
             if any(map(execution.same_as, self._put_off)):
                 raise ToolError(PUT_OFF)
             always = tool.writes and "ask_writes" in self._modes
-            if always or await self._approvals.needed(tool, arguments, ctx):
-                self._check(tool, ctx)
+            needed = always or await self._approvals.needed(tool, arguments, ctx)
+            self._check(tool, ctx)
+            if needed:
                 await self._approved(execution, self._approvals.ask(tool, arguments, ctx))
         if tool.writes:
             await self._writes.check_wanted(self._state)
