@@ -175,7 +175,8 @@ class CallState:
         if self.playout.current and not self.playout.held:
             return "speaking"
         # Work that waits for an `AgentTask` or a claim is the caller's to finish, not the agent's.
-        depth, listens = self.active.depth, self.claim is not None and self.claim.listens
+        depth = self.active.depth
+        listens = self.claim and self.claim.listens and "keys" not in self._inputs_open
         working = not listens and any(at >= depth for at in self._work.values())
         return "thinking" if working or not self.playout.idle else "listening"
 
