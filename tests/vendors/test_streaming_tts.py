@@ -202,7 +202,7 @@ async def test_fixed_phrases_are_prepared_within_the_smallest_plans_concurrency(
     agent = Agent(greeting="Hello.", tools=[tool(lambda: None, name="book", description="Books.")])
     async with VoiceApp(agent, stt=None, llm=ScriptedLLM({}), tts=tts) as app:
         await asyncio.gather(app.load(), app.load())
-    assert len(server.contexts) == 6
+    assert len(server.contexts) == 7
 
 
 @only(["cartesia"])
