@@ -11,7 +11,7 @@ from voiceagents.errors import ModelError
 from voiceagents.models.protocols import TTS, Word
 from voiceagents.speech.spoken import CONTEXT, rewriter, spoken
 from voiceagents.speech.spoken.markup import TAG
-from voiceagents.speech.timing import length, spread
+from voiceagents.speech.timing import WrittenWords, length, spread
 from voiceagents.streams import Channel, alongside, closing
 
 CACHE_BYTES = 32 << 20  # about twelve minutes of speech
@@ -74,7 +74,7 @@ async def speak(
             if type(tts).stream is TTS.stream:
                 source = _in_batches(tts, rest)
             else:
-                source = tts.stream(f"{form} " async for _, form in rest if form)
+                source = _in_a_stream(tts, rest)
             async with closing(source) as items:
                 async for item in items:
                     if isinstance(item, Word):
@@ -103,33 +103,54 @@ async def _with_spoken_forms(
         before = (before + piece)[-CONTEXT:]
 
 
+async def _in_a_stream(
+    tts: TTS, text: AsyncIterator[tuple[str, str]]
+) -> AsyncIterator[AudioFrame | Word]:
+    written = WrittenWords()
+
+    async def forms() -> AsyncIterator[str]:
+        async for piece, said in text:
+            written.add(piece, TAG.sub(" ", said))
+            if said:
+                yield f"{said} "
+
+    async with closing(tts.stream(forms())) as items:
+        async for item in items:
+            for each in written.ended_by(item) if isinstance(item, Word) else (item,):
+                yield each
+
+
 async def _in_batches(
     tts: TTS, text: AsyncIterator[tuple[str, str]]
 ) -> AsyncIterator[AudioFrame | Word]:
     """One request a piece. Each piece's duration is exact, so estimates do not drift."""
     slots = asyncio.Semaphore(tts.concurrency)
-    requests = Channel[tuple[str, Channel[AudioFrame | Word]]]()
+    requests = Channel[tuple[str, str, Channel[AudioFrame | Word]]]()
 
-    async def start_requests() -> AsyncIterator[tuple[str, Channel[AudioFrame | Word]]]:
+    async def start_requests() -> AsyncIterator[tuple[str, str, Channel[AudioFrame | Word]]]:
         async for piece, said in text:
             if _sounds(said):
                 await slots.acquire()
                 audio = Channel[AudioFrame | Word]()
                 start(partial(audio.pour, tts.synthesize_timed(said)))
-                yield piece, audio
+                yield piece, said, audio
 
     end = 0.0
     async with alongside(lambda: requests.pour(start_requests())) as start:
-        async for piece, audio in requests:
-            begin, timed = end, False
+        async for piece, said, audio in requests:
+            begin, written = end, None
             async for item in audio:
                 if isinstance(item, Word):
-                    item, timed = Word(item.text, item.start + begin, item.end + begin), True
+                    if not written:
+                        written = WrittenWords()
+                        written.add(piece, TAG.sub(" ", said))
+                    for word in written.ended_by(item):
+                        yield Word(word.text, word.start + begin, word.end + begin)
                 else:
                     end += item.duration
-                yield item
+                    yield item
             if end == begin:
                 raise ModelError(NO_AUDIO)
             slots.release()
-            for word in () if timed else spread(piece, begin, end):
+            for word in () if written else spread(piece, begin, end):
                 yield word

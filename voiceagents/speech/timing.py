@@ -3,7 +3,8 @@
 import asyncio
 import re
 from collections import deque
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
+from difflib import SequenceMatcher
 
 from voiceagents.audio import AudioFrame
 from voiceagents.models.protocols import Word
@@ -21,14 +22,51 @@ def length(text: str) -> int:
     return sum(DIGIT_LETTERS if c.isdigit() else c.isalpha() for c in text)
 
 
+def _words(text: str) -> list[str]:
+    return [word.strip() for word in _WORD.findall(text) if word.strip()]
+
+
 def spread(text: str, start: float, end: float) -> list[Word]:
     """Estimated timings for text that is known to fill this span."""
-    words = [word.strip() for word in _WORD.findall(text) if word.strip()]
+    words = _words(text)
     pace = (end - start) / max(1, sum(length(word) + 1 for word in words))
     timed = []
     for word in words:
         timed.append(Word(word, start, start := start + pace * (length(word) + 1)))
     return timed
+
+
+class WrittenWords:
+    """Turns a voice's timings for the words that it was sent into timings for the written ones.
+
+    "$1,204.07" is said in eleven words, which would otherwise pass for the words after it too.
+    """
+
+    def __init__(self) -> None:
+        self._waiting: deque[tuple[str, float]] = deque()  # each with the letters sent by its end
+        self._sent = 0
+        self._timed = 0
+        self._start: float | None = None
+
+    def add(self, written: str, said: str) -> None:
+        ours, theirs = _words(written), _words(said)
+        for _, a, b, c, d in SequenceMatcher(None, ours, theirs).get_opcodes():
+            letters, whole = length("".join(theirs[c:d])), length("".join(ours[a:b]))
+            passed = 0
+            for word in ours[a:b]:
+                passed += length(word)
+                self._waiting.append((word, self._sent + letters * passed / max(1, whole)))
+            self._sent += letters
+
+    def ended_by(self, word: Word) -> Iterator[Word]:
+        self._timed += length(word.text)
+        self._start = word.start if self._start is None else self._start
+        ended = []
+        while self._waiting and self._waiting[0][1] <= self._timed:
+            ended.append(self._waiting.popleft()[0])
+        if ended:
+            yield Word(" ".join(ended), self._start, word.end)
+            self._start = None
 
 
 class Aligner:
