@@ -1,6 +1,7 @@
 import re
 from decimal import Decimal
 
+import numpy as np
 import pytest
 from babel.numbers import format_currency, get_currency_name, get_territory_currencies
 from hypothesis import given, settings
@@ -8,6 +9,8 @@ from hypothesis import strategies as st
 from num2words import num2words
 
 from voiceagents import Agent, Progress
+from voiceagents.audio import AudioFrame
+from voiceagents.models.protocols import TTS, Word
 from voiceagents.speech.chunker import Chunker
 from voiceagents.speech.spoken import says_anything, spoken
 from voiceagents.speech.spoken.language import WORDS, Language
@@ -78,6 +81,20 @@ fr | -3 °C, 2-3 M€ | moins 3 degrés Celsius, 2 millions à 3 millions d'euro
 fr | le 01/06/2027 à 9h30 | le 1er juin 2027 à 9 heures 30
 es | $4 millones, al 612 345 678 | 4 millones de dólares, al 6 1 2, 3 4 5, 6 7 8
 es_MX | $2,000 | dos mil pesos
+en | Booked. *no changes allowed* Bye. [aisle] | Booked. no changes allowed Bye. aisle
+en | *Keep breathing.* Stay. (Do not inhale.) | Keep breathing. Stay. (Do not inhale.)
+en | Call for [trouble breathing], or say [pause]. | Call for trouble breathing, or say pause.
+en | Reply <yes> or <no>. | Reply yes or no.
+en | Well [pause] yes. *takes a deep breath* So. | Well yes. So.
+en | Win $5 or $20k | Win five dollars or twenty thousand dollars
+en | $30 - $45 credit = -$15 | thirty dollars minus forty-five dollars credit = minus fifteen dollars
+en | I paid $20 300 days ago, 1e-6, on 5/20 mg
+en | $3 000 or ¥80 yuan | three thousand dollars or 80 yuan
+en | Move it -¼ inch | Move it minus one quarter inch
+en | The total is 7654321. It is 4:00 long.
+en | a ratio of 1:20 | a ratio of 1 to 20
+de | Nur -,50 € beim 2-1 | Nur null Euro und fünfzig Cent beim 2-1
+pt_BR | CPF 987.654.321-00 | CPF 9 8 7, 6 5 4, 3 2 1, 0 0
 tr | $5B
 ar | $49.95
 hu | -5 és 40 000 | mínusz 5 és 40000
@@ -215,6 +232,39 @@ async def test_markup_split_across_tokens_is_not_voiced_and_history_keeps_it():
         "Call five five five, zero one four two, code zero zero seven one two"
     )
     assert call.transcript[1] == ("assistant", written)
+
+
+class TimedVoice(TTS):
+    language = "en"
+
+    async def synthesize_timed(self, text, start=0):
+        for at, word in enumerate(text.split(), start):
+            yield Word(word, at / 2, (at + 1) / 2)
+            yield AudioFrame(np.full(8000, 5000, np.int16), 16_000)
+
+    async def synthesize(self, text):
+        yield AudioFrame(np.full(8000, 5000, np.int16), 16_000)
+
+
+class TimedStreamingVoice(TimedVoice):
+    async def stream(self, text):
+        count = 0
+        async for piece in text:
+            async for item in self.synthesize_timed(piece, count):
+                yield item
+            count += len(piece.split())
+
+
+@pytest.mark.parametrize("voice", [TimedVoice, TimedStreamingVoice])
+@on_virtual_time
+async def test_a_long_spoken_form_does_not_put_unheard_words_in_the_history(voice):
+    llm = ScriptedLLM({"owe": "Pay $7,777.77 now or we will close it for good.", "": "Fine."})
+    async with Simulation(Agent(), llm=llm, tts=voice()) as call:
+        await call.say("what do I owe")
+        await call.until_speaking()
+        await call.pause(5)  # the amount takes until 5.5 s
+        await call.ask("stop")
+    assert call.transcript[1][1] in ("Pay $7,777.77", "Pay $7,777.77 now")
 
 
 @on_virtual_time

@@ -32,6 +32,8 @@ _CLOCK_RANGE = re.compile(rf"(?<![\w:.,/$€£-])({_CLOCK})( ?[-–—] ?)({_CLO
 _ENGLISH_TIME = re.compile(
     rf"(?<![\w:.,$€£])([01]?\d|2[0-3])(?::|\.(?=\d\d{_HALF}))([0-5]\d)(?::00)?(?!:?\d)({_HALF})?"
 )
+_DURATION = re.compile(r" (?:min(?:ute)?s?|long|per)\b")
+_RATIO = re.compile(r"(?i)\b(?:ratio|scale|odds|dilut(?:e|ed|ion))(?: is| are| of| it)? $")
 _HOURS = re.compile(r"(?<![\w:.,])([01]?\d|2[0-3])(?: ?h ?([0-5]\d)\b|[:.]([0-5]\d) Uhr\b)")
 
 _DAY = r"(?:3[01]|[12]\d|0?[1-9])(?:st|nd|rd|th)?(?![\w%]|[:.,/]\d)"
@@ -107,7 +109,7 @@ class Dates:
             text = _GERMAN_ORDINAL.sub(lambda match: self._german(match, before), text)
         text = _CLOCK_RANGE.sub(lambda match: self._clock_range(match, before), text)
         if self._language.english:
-            return _ENGLISH_TIME.sub(_english_time, text)
+            return _ENGLISH_TIME.sub(lambda match: _english_time(match, before), text)
         return _HOURS.sub(_hours, text) if self._language.code in ("de", "fr", "pt") else text
 
     def _numeric(self, match: re.Match[str], before: str) -> str:
@@ -135,7 +137,8 @@ class Dates:
     def _without_year(self, match: re.Match[str]) -> str:
         month, day = sorted((int(match[2]), int(match[3])))
         expiry = re.search(r"(?i)expir|valid|card", preceding(match, reach=30))  # month and year
-        if expiry or not 1 <= month <= 12 < day <= 31 or (month, day) == (7, 24):
+        measured = self._measured.match(following(match))
+        if expiry or measured or not 1 <= month <= 12 < day <= 31 or (month, day) == (7, 24):
             return match[0]
         return f"{match[1]} {self._language.months['wide'][month]} {day}"
 
@@ -196,8 +199,12 @@ def _ordinal(day: str) -> str:
     return in_words(day.rstrip("stndrh"), "ordinal")
 
 
-def _english_time(match: re.Match[str]) -> str:
+def _english_time(match: re.Match[str], before: str) -> str:
     hour, minute, half = int(match[1]), int(match[2]), (match[3] or "").strip()
+    if not half and _DURATION.match(following(match)):
+        return match[0]
+    if not half and minute >= 10 and _RATIO.search(preceding(match, before, 20)):
+        return f"{hour} to {minute}"
     if minute:
         rest = f" {'oh ' * (minute < 10)}{in_words(minute)}"
     elif half or following(match).startswith(" o'clock"):

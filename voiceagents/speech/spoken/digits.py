@@ -17,7 +17,7 @@ _RUN = re.compile(
 _SHAPES = re.compile(
     r"0\d{2,}|\(?0\d[\d ().-]{6,}|0 [\d ]{10,}|\+[\d ().-]{8,}|\d{7,}(?<!000)|1-8\d\d"
     r"|(?:\d{1,3}[ .-])?\d{3}[ .-]\d{3}[ .-]\d{4}|(?:\d )?\(\d+\)[\d .-]{7,}"
-    r"|\d{3}-\d{4}"
+    r"|\d{3}-\d{4}|\d{1,3}\.\d{3}\.\d{3}-\d\d?"
     r"|(?=.{9})\d+(?:-\d+){2,}|\d{5}-\d{3,4}|(?!(?:19|20)\d\d (?:19|20))\d{4}(?: \d{4,6}){2,4}"
 )
 _DECIMAL = re.compile(r"\+?\d+\.\d+")
@@ -46,6 +46,7 @@ _STATED = re.compile(
     re.IGNORECASE,
 )
 _AMOUNT_OF = re.compile(r"(?i) (?:of|de|di|d')|.*\b(?:total|balance|price|cost|fee|amount|limit)\b")
+_SUM_IS = re.compile(r"(?i)\b(?:total|balance|price|cost|amount|population)(?: is| was| of|:)? $")
 _ENDING = re.compile(
     r"(?i)\b(?:end(?:s|ing)(?: in| with)?|endet auf|endung|termina(?:d[ao])? (?:en|em|con)"
     r"|termin(?:e|ant) par|final):? $"
@@ -62,8 +63,10 @@ class DigitStrings:
     def __init__(self, language: Language, quantities: Quantities | None) -> None:
         self._language = language
         self._quantities = quantities
-        # Its country's numbering plan is read on first use.
-        self._is_phone("2025550123")
+        # A numbering plan is imported on first use, and +1 is shared by some twenty of them.
+        calling_code = phonenumbers.country_code_for_region(language.country)
+        for region in phonenumbers.region_codes_for_country_code(calling_code):
+            phonenumbers.PhoneMetadata.metadata_for_region(region)
 
     def rewrite(self, text: str, before: str) -> str:
         text = _MIXED.sub(self._mixed, text)
@@ -112,6 +115,10 @@ class DigitStrings:
 
     def _is_amount(self, run: re.Match[str], lead: str) -> bool:
         amounts = self._quantities
+        if run[0].isdecimal() and run[0][0] != "0" and _SUM_IS.search(lead):
+            return True
+        if re.fullmatch(r"\d{3}(?: \d{3})*", run[0]):  # the rest of "$1 000"
+            lead = re.sub(r"\d{1,3} $", "", lead)
         return bool(
             amounts and (amounts.measured.match(following(run)) or amounts.priced.search(lead[-8:]))
         )

@@ -67,6 +67,7 @@ _OVER = re.compile(
     r"(?![\w/]|[.,]\d)(?:[ -](?P<noun>[a-zA-Z]+)\b)?"
 )
 _FRACTION_RANGE = re.compile(r"(?:(?<=\b[1-3]/[2-48])|(?<=[½⅓⅔¼¾]))[-–](?=[\d½⅓⅔¼¾/]{1,3} [a-z])")
+_NEGATIVE_FRACTION = re.compile(r"(?<![^\s(])(?<!\d )[-−–](?=[½⅓⅔¼¾⅛]|\d/\d\d?(?![\d/]))")
 _DATED = re.compile(r"(?i)\b(?:on|by|due|until|from|since|before|after|for|\w+day,?|expires?) $")
 _NO_NOUN = re.compile(r"at|and|or|to|from|for|is|was|in|on|if|but|so|with|th\w+|[A-Z]\w*")
 _PORTION = re.compile(r"(?:of|cup|teaspoon|tablespoon|tablet|inch|mile|pound|hour)(?:e?s)?")
@@ -102,7 +103,7 @@ class English:
         return match[1] if lead.endswith("number ") else f"number {match[1]}"
 
     def fractions(self, text: str, before: str) -> str:
-        text = _FRACTION_RANGE.sub(" to ", text)
+        text = _NEGATIVE_FRACTION.sub("minus ", _FRACTION_RANGE.sub(" to ", text))
         return _OVER.sub(lambda match: self._over(match, before) or match[0], text)
 
     def _over(self, match: re.Match[str], before: str) -> str | None:

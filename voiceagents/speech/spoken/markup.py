@@ -22,13 +22,32 @@ _ACT = (
     r"(?:laugh|chuckl|giggl|sigh|gasp|groan|cough|sniff|sniffl|yawn|whisper|smil|grinn?|wink|nodd?"
     r"|shrugg?|paus|breath|inhal|exhal|hesitat|humm?|snort|gulp|sobb?|scoff)"
 )
+_MANNER = (
+    r"(?:[a-z]+ly|an?|in|with|takes|lets out|clears|his|her|my|soft|long|short|brief|deep|small|big"
+    r"|slight|light|gentle|nervous|warm|calm|quiet|dramatic|awkward|thoughtful|cheerful|upbeat"
+    r"|excited|sad|serious|apologetic|sympathetic|reassuring|background|hold)"
+)
+_ACTS = rf"(?:{_ACT}|beam|blush|frown|lean|wav|clapp?|think|ponder)e?s\b"
+# In German, French, Spanish, Portuguese, Italian and Dutch.
+_ABROAD = (
+    r"(?:lacht|lachen|lächelt|seufzt|kichert|flüstert|räuspert|rit|rires?|sourit|sourire|chuchote"
+    r"|soupire?|risas?|ríe|sonríe|suspir[ao]|susurra|pausa|risos?|ri|sorri|ride|sorride|sospira"
+    r"|zucht|glimlacht)"
+)
 _DIRECTION = re.compile(
-    rf"(?:[a-z]+ ){{0,2}}(?:{_ACT}(?:e|e?s|ing|ter)?|silence|music|applause|throat)"
-    rf"|{_ACT}(?:e?s|ing)(?:,? [a-z]+){{1,4}}|(?:pause|break)\W+(?:for )?[\d.]+ ?[a-z]*"
+    rf"(?:{_MANNER},? ){{0,3}}(?:{_ACT}(?:e|e?s|ing|ter)?|silence|music|applause|throat)"
+    rf"(?: [a-z]+ly)?|{_ACTS}(?:,? [a-z]+){{0,4}}|(?:pause|break)\W+(?:for )?[\d.]+ ?[a-z]*"
     r"|(?:soft|warm|gent|cheerful|quiet|excited|sarcastic(?:al)?|apologetic(?:al)?)ly"
-    r"|(?:[a-z]+ ){1,3}(?:tone|voice)",
+    r"|excited|sarcastic|curious|thinking|typing"
+    rf"|(?:{_MANNER},? ){{1,4}}(?:tone|voice)|{_ABROAD}(?: (?:sich|leise|\w+mente?))?",
     re.IGNORECASE,
 )
+# The sentence needs whatever comes after one of these.
+_INCOMPLETE = re.compile(
+    r"(?i)(?:\b(?:say|press|select|choose|tap|click|type|enter|reply|use|is|are|for|with|of|the"
+    r"|your|or|and)|:) $"
+)
+_MARKUP_NAME = re.compile(r"\w\w?(?<!no)|break|pause|speak|emphasis|prosody|strong|span|code|spell")
 _STOPS = ".!?…。！？"
 
 # A reply comes in pieces, so each rule must work on either half of a pair of marks.
@@ -75,7 +94,7 @@ def set_aside(
 def without_markup(text: str, before: str) -> str:
     """It adds no letter or digit, and leaves single spaces."""
     if not _PROSE.fullmatch(text):
-        text = TAG.sub(_gap, text)
+        text = TAG.sub(lambda tag: _gap(tag, before), text)
         text = _ENTITY.sub(lambda match: html.unescape(match[0]).replace(_KEPT, ""), text)
         if not text.isascii():
             text = "".join(map(_plain, text))
@@ -91,9 +110,17 @@ def tidy(text: str) -> str:
     return _LOOSE_STOP.sub("", " ".join(text.split()))
 
 
-def _gap(tag: re.Match[str]) -> str:
+def _lead(match: re.Match[str], before: str) -> str:
+    return before[-12:] + match.string[max(0, match.start() - 12) : match.start()]
+
+
+def _gap(tag: re.Match[str], before: str) -> str:
     """A tag may be all that parts two words, but must not part a sign from its figure."""
     last, following = tag.string[tag.start() - 1 : tag.start()], tag.string[tag.end() :][:1]
+    name = tag[0][1:-1]
+    placeholder = name.isalpha() and not _MARKUP_NAME.fullmatch(name) and following in " .,!?"
+    if placeholder and _INCOMPLETE.search(_lead(tag, before)):
+        return name  # "Reply <yes> or <no>."
     return " " if (last.isalnum() or last in ".,!?:>") and following not in ".,!?" else ""
 
 
@@ -107,18 +134,19 @@ def _plain(character: str) -> str:
 def _is_direction(aside: re.Match[str], before: str) -> bool:
     """Stars also stress a word and brackets also hold a value, so its place counts too."""
     starred, squared, rounded = aside.groups()
-    words = (starred or squared or rounded).rstrip(".")
-    last = (before + aside.string[max(0, aside.start() - 8) : aside.start()]).rstrip()[-1:]
+    written = starred or squared or rounded
+    words, lead = written.rstrip("."), _lead(aside, before)
+    if not _DIRECTION.fullmatch(words) or (aside[0].startswith("**") and not words.islower()):
+        return False
+    last = lead.rstrip()[-1:]
     following = aside.string[aside.end() : aside.end() + 8].lstrip()[:1]
     opens = not last or last in f"{_STOPS}]*"
     closes = not following or following.isupper() or following in "[*¡¿"
-    if aside[0].startswith("**") and not words.islower():
-        return False
-    if _DIRECTION.fullmatch(words):
-        acted = re.match(rf"{_ACT}e?s\b", words) and not rounded
-        apart = opens or closes or last == "," or words.startswith(("laughs", "chuckles", "sighs"))
-        return bool(squared or (opens and (closes or words.islower())) or (acted and apart))
-    if rounded or not (opens and closes and words.islower() and words.replace(" ", "").isalpha()):
-        return False
-    # Between sentences, in lower case. With nothing around it, it may be the answer itself.
-    return bool(following or (last and squared)) and len(words.split()) <= 5 and len(words) > 3
+    acted = re.match(_ACTS, words.lower())
+    if squared:
+        return bool(acted or not _INCOMPLETE.search(lead))
+    if written != words and not (acted or rounded):
+        return False  # "*Breathe.*" is said to the caller
+    apart = opens or closes or last == "," or words.startswith(("laughs", "chuckles", "sighs"))
+    stressed = rounded or not words.islower()
+    return bool((opens and (closes or words.islower())) or (acted and apart and not stressed))

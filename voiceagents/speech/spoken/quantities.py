@@ -9,6 +9,7 @@ from voiceagents.speech.spoken.figures import (
     JOINED,
     Figure,
     following,
+    is_count,
     is_label,
     parse,
     preceding,
@@ -25,9 +26,12 @@ _INDIAN_SCALES = {"l": 5, "cr": 7}
 _SCALE_NAMES = {power: name for name, power in reversed(_SCALES.items())}
 
 _FIGURE = r"[1-9]\d{0,2}(?:[ '’]\d{3}){1,4}(?!\d)(?:[.,]\d+)?|\d++(?:[.,]\d++)*+|\.\d++"
-_CURRENCY_WORD = re.compile(r"(?i) (?:d[oó]ll?ar(?:e?s)?|pesos?|euros?|pounds?|rupees?|reais)\b")
+_CURRENCY_WORD = re.compile(
+    r"(?i) (?:d[oó]ll?ar(?:e?s)?|pesos?|euros?|pounds?|rupees?|reais|yuan|RMB)\b"
+)
 _BETWEEN = re.compile(r"(?i)\bbetween $")
 _ARTICLE = re.compile(r"(?i)(?<!\w )\bA $|\b(?-i:an?) $")
+_SUM = re.compile(r"(?: [a-z]+)? ?=")
 _NAMED = re.compile(r"[^.!?:] [A-Z]\w* $")
 
 
@@ -123,10 +127,11 @@ class Quantities:
         currency = self._currencies.get(trail or lead, "")
         if not figure or (sign and inner) or (short and short.lower() not in self._powers):
             return None
-        if self._language.english and not currency:
-            # "Items 1,2" and "size 2 500 ml" hold two numbers.
+        if self._language.english:
+            # "Items 1,2", "size 2 500 ml" and "$20 300 days ago" hold two numbers.
             spaced = " " in written and " 0" not in written
-            if spaced or (figure.fraction and figure.mark == ","):
+            listed = figure.fraction and figure.mark == ","
+            if (spaced and is_count(match)) if currency else (spaced or listed):
                 return None
         if short.lower() in _INDIAN_SCALES and currency not in ("INR", "rupees"):
             return None
@@ -144,7 +149,7 @@ class Quantities:
         dash, rising = match["dash"], low.figure.value < high.figure.value
         link = dash.strip() if dash.strip().isalpha() else self._words.to
         if not self._is_range(match, low, high, before):
-            if dash == " - " and following(match).startswith(" ="):
+            if dash.strip() == "-" and _SUM.match(following(match)):
                 dash = f" {self._words.minus} "
             return self._one(low) + dash + self._one(high)
         if self._language.english and _BETWEEN.search(preceding(match, before, 10)):
@@ -163,19 +168,25 @@ class Quantities:
     def _is_range(self, match: re.Match[str], low: Amount, high: Amount, before: str) -> bool:
         dash, rising = match["dash"], low.figure.value < high.figure.value
         if dash.strip().isalpha():  # "$5 to $10 million", where the scale is shared
-            return bool(rising and low.currency and high.scale and not low.scale)
+            spans = dash == " to " or _BETWEEN.search(preceding(match, before, 10))
+            return bool(spans and rising and low.currency and high.scale and not low.scale)
+        if low.suffix in ("e", "E") or (
+            (" " in dash or not rising) and _SUM.match(following(match))
+        ):
+            return False  # "1e-5", or a subtraction
         if low.currency or low.unit or low.scale:
             alike = (low.currency, bool(low.unit)) == (high.currency, bool(high.unit))
             return " " not in dash or (rising and (alike or not high.unit)) or bool(low.scale)
         zeros = any(re.match(r"0\d", each.written) for each in (low, high))
-        if match["lead2"] or zeros or following(match).startswith(" ="):
+        if match["lead2"] or zeros:
             return False
         if low.suffix and low.suffix != high.suffix and not low.suffix.islower():
             return False  # "4A-7C"
         if " " in dash or dash == "—":
             named = is_label(match, before) or _NAMED.search(preceding(match, before, 24))
             return rising and not named
-        hours = high.figure.value < low.figure.value <= 12  # or a score
+        # It may be a score, which only English joins with the same word as hours.
+        hours = self._language.english and high.figure.value < low.figure.value <= 12
         return rising or bool(low.sign or high.scale) or (hours and not is_label(match, before))
 
     def _one(self, amount: Amount, *, singular: bool = False, spelt: bool = False) -> str:

@@ -16,6 +16,7 @@ _DASH = re.compile("[-–—]")
 _COMPARISON = re.compile(r"(?<![-=<>])([<>]) ?(?=[-−]?(?:[$€£₹] ?)?\d)")
 _SIGN = re.compile(r"(?<![^\s(])(?<!\d )[-−–](?=[A-Z]{0,2}[$€£¥₹] ?\d|\d++(?![-:/]))")
 _NO_CENTS = re.compile(r"(?<=\d)[,.][-–](?= (?:€|Euro|EUR|CHF|kr))")
+_ONLY_CENTS = re.compile(r"(?<![\w.,])[-–](?=,\d\d (?:€|Euro|EUR|CHF|kr))")
 _SPACED = re.compile(r"(?<![\d.,])(?<!\d )[1-9]\d{0,2}(?: \d{3})*? 0\d\d(?: \d{3})*(?! ?\d)")
 
 
@@ -44,7 +45,7 @@ class Rewriter:
         if not (self._words and self._dates and self._quantities):
             text = self._digits.rewrite(text, before)
             return _SPACED.sub(lambda match: match[0].replace(" ", ""), text)
-        text = _NO_CENTS.sub("", text)
+        text = _ONLY_CENTS.sub("0", _NO_CENTS.sub("", text))
         compared = {"<": self._words.less, ">": self._words.more}
         text = _COMPARISON.sub(lambda match: f" {compared[match[1]]} ", text)
         text = self._dates.rewrite(text, before)
