@@ -2,7 +2,7 @@ PYTHON ?= $(shell command -v python3.11 || command -v python3)
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-fast lint bench
 
 demo: $(INSTALLED)
 	$(BIN)/voiceagents call --output call.wav --voice piper_steady:en_US-john-medium \
@@ -10,8 +10,12 @@ demo: $(INSTALLED)
 		--say "Which river runs through it?" \
 		--say "Thank you, goodbye."
 
-test: $(INSTALLED)
-	$(BIN)/pytest
+# The slow tests run one at a time, since many of them depend on the real clock.
+test: test-fast
+	$(BIN)/pytest -m slow
+
+test-fast: $(INSTALLED)
+	$(BIN)/pytest -m "not slow" --numprocesses auto --maxprocesses 4 --dist worksteal
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -22,7 +22,8 @@ from websockets import ConnectionClosed
 from websockets.asyncio.server import serve
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
-from tests.microphone.pulse import RATE, pulse_server, until
+from tests.microphone.pulse import RATE, pulse_server
+from tests.support.waiting import eventually
 
 LOUD = 500
 MODELS = ("--stt", "openai", "--llm", "openai", "--tts", "openai")
@@ -89,7 +90,7 @@ async def main(pulse, port, options):
         **dict.fromkeys(("stdin", "stdout", "stderr"), terminal),
         env=pulse.env | {"TERM": "xterm"},
     )
-    await until(lambda: b"listening" in shown or console.returncode is not None)
+    await eventually(lambda: b"listening" in shown or console.returncode is not None)
     if console.returncode is not None:
         sys.exit(shown.decode(errors="replace"))
     async with serve(partial(bridge, pulse, keyboard), "127.0.0.1", port):

@@ -8,6 +8,8 @@ import soundfile
 from tests.command import COMMAND, EXAMPLES, environment, events, run
 from tests.openai_server import OpenAIServer, calls, fails, says
 
+pytestmark = pytest.mark.slow
+
 ECHO = """
 from voiceagents import Agent, VoiceApp
 print("loading")

@@ -57,10 +57,12 @@ async def test_the_simulated_models_conform_alone_and_behind_a_fallback(wrap):
     await check_tts(wrap(SimulatedTTS()))
 
 
+@pytest.mark.slow
 async def test_piper_conforms():
     await check_tts("piper")
 
 
+@pytest.mark.slow
 async def test_whisper_conforms():
     voice = create("tts", "piper_steady")
     await voice.load()
@@ -68,10 +70,12 @@ async def test_whisper_conforms():
     await check_stt("whisper:tiny", speech, "good morning")
 
 
+@pytest.mark.slow
 async def test_the_local_llm_conforms():
     await check_llm("local:HuggingFaceTB/SmolLM2-135M-Instruct")
 
 
+@pytest.mark.slow
 async def test_the_openai_models_conform(monkeypatch):
     def chat(body, check=mock._chat):
         check(body)
@@ -236,6 +240,7 @@ async def test_a_fault_is_named_in_the_report(check, report):
         await check()
 
 
+@pytest.mark.slow
 def test_a_plugin_that_is_installed_separately_is_found_by_name(tmp_path):
     plugin, site = EXAMPLES / "plugin", tmp_path / "site"
     assert sum(len(file.read_text().splitlines()) for file in plugin.glob("*.*")) < 60

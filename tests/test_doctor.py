@@ -3,8 +3,10 @@ import os
 import pytest
 
 from tests.command import run
-from tests.livekit.local_server import free_port
 from tests.openai_server import OpenAIServer
+from tests.support.ports import free_port
+
+pytestmark = pytest.mark.slow
 
 SETTINGS = ("LIVEKIT_", "TWILIO_", "VOICEAGENTS_", "HF_HUB_OFFLINE")
 SECRET = "hush-hush-hush-hush"

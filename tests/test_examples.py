@@ -1,9 +1,12 @@
-"""The examples that no feature's own tests run."""
+"""Every example holds a call, and those that no feature's own tests run show what they teach."""
 
 import runpy
+from itertools import pairwise
+
+import pytest
 
 from tests.command import EXAMPLES
-from voiceagents import CallDetails, TextTransport, ToolResult
+from voiceagents import AgentDefinition, CallDetails, Store, TextTransport, ToolResult
 from voiceagents.testing import ScriptedLLM, Simulation, call_tool, on_virtual_time
 
 
@@ -11,9 +14,20 @@ def example(name):
     return runpy.run_path(str(EXAMPLES / name))["app"]
 
 
-def test_every_example_is_named_by_a_test():
-    tests = "".join(path.read_text() for path in EXAMPLES.parent.glob("tests/**/test_*.py"))
-    assert not [path.name for path in EXAMPLES.glob("*.py") if f'"{path.name}"' not in tests]
+@pytest.mark.parametrize("name", sorted(path.name for path in EXAMPLES.glob("*.py")))
+async def test_every_example_answers_a_caller(name, offline, monkeypatch, tmp_path):
+    monkeypatch.setenv("SITE_PASSWORD", "unused")
+    monkeypatch.setenv("VOICEAGENTS_DATABASE_URL", f"sqlite:///{tmp_path}/store.db")
+    async with Store() as store:
+        await store.agents.create(AgentDefinition(name="desk", metadata={"tenant": "bakery"}))
+    transport, events = TextTransport(["When do you open?"]), []
+    transport.details = CallDetails(caller="ada", metadata={"tenant": "bakery"})
+    async with example(name) as app:
+        await app.run(transport, events.append)
+    assert not [event for event in events if event.type == "error"]
+    said = [event for event in events if event.type in ("user_message", "agent_message")]
+    assert ("user_message", "agent_message") in pairwise(event.type for event in said)
+    assert said[-1].text
 
 
 @on_virtual_time

@@ -5,6 +5,8 @@ import pytest
 
 from tests.command import environment, run
 
+pytestmark = pytest.mark.slow
+
 
 def test_the_starters_test_passes_with_no_key_and_no_model(tmp_path):
     assert run("init", "my shop", cwd=tmp_path).returncode == 0

@@ -3,62 +3,22 @@
 import ast
 import asyncio
 import inspect
-import json
-import socket
 import subprocess
 import sys
 
 import pytest
 
 from tests.manual import PAGES, ROOT, blocks, name
-from voiceagents import Agent, AgentSession, Fallback, Store, TextTransport, VoiceApp, testing
-from voiceagents.models.registry import BASES, ModelPool, create
-from voiceagents.session.resources import ResourceLoader
+from voiceagents import Agent, AgentSession, Store, TextTransport, VoiceApp
 
 BLOCKS = {f"{name(page)}:{line}": code for page in PAGES for line, code in blocks(page, "python")}
 # These need a device, a port, a LiveKit server or a model's files. Their features have own tests.
 NEED_MORE = ("MicrophoneTransport(", " serve(", "livekit.", ".synthesize(", ".transcribe(")
 
 
-def answer(request):
-    if not request.output_schema:
-        return "Fine."
-    fields = request.output_schema["properties"].items()
-    return json.dumps({key: "Fine." if of["type"] == "string" else 1 for key, of in fields})
-
-
-SIMULATED = {
-    "vad": testing.SimulatedVAD,
-    "stt": testing.SimulatedSTT,
-    "tts": testing.SimulatedTTS,
-    "turn_detector": testing.SimulatedTurnDetector,
-    "llm": lambda: testing.ScriptedLLM(answer, delay=0),
-}
-
-
 class AnyTemplate:
     async def template(self, id, version):
         return "Be brief."
-
-
-@pytest.fixture
-def offline(monkeypatch, tmp_path):
-    async def stand_in(pool, kind, spec):
-        """The real model is made, which checks its name and options, but is never loaded."""
-        if spec is None or type(spec).__module__.startswith(testing.__name__):
-            return spec
-        for each in spec.models if isinstance(spec, Fallback) else [spec]:
-            assert isinstance(create(kind, each) if isinstance(each, str) else each, BASES[kind])
-        return SIMULATED[kind]()
-
-    monkeypatch.setattr(ModelPool, "get", stand_in)
-    monkeypatch.setattr(ResourceLoader, "load", lambda *_: asyncio.sleep(0))
-    for module, function in ((socket.socket, "connect"), (socket, "getaddrinfo")):
-        monkeypatch.setattr(module, function, lambda *_, **__: pytest.fail("It used the network."))
-    monkeypatch.setenv("VOICEAGENTS_DATABASE_URL", "sqlite://")
-    for vendor in ("OPENAI", "DEEPGRAM", "CARTESIA"):
-        monkeypatch.setenv(f"{vendor}_API_KEY", "unused")
-    monkeypatch.chdir(tmp_path)
 
 
 def check_calls(tree, scope):
@@ -117,6 +77,7 @@ def test_a_block_runs_and_what_it_defines_works(place, offline):
         asyncio.run(use(value))
 
 
+@pytest.mark.slow
 def test_no_block_uses_a_name_that_it_lacks(tmp_path):
     for place, code in BLOCKS.items():
         (tmp_path / f"{place.replace('/', '-').replace(':', '-')}.py").write_text(code)

@@ -8,8 +8,7 @@ from itertools import pairwise
 import pytest
 from pydantic import BaseModel
 
-from tests.prompts import persona, system
-from tests.test_tools import results
+from tests.prompts import persona, results, system
 from voiceagents import (
     Agent,
     AgentSession,

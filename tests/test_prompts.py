@@ -404,6 +404,7 @@ async def test_a_toolset_loads_once_for_all_calls_and_closes_with_the_app():
     assert log == ["load", '{"a": [1]}', '{"a": [1]}', "close"]
 
 
+@pytest.mark.slow
 def test_the_prompt_command_prints_the_first_request(tmp_path):
     (path := tmp_path / "app.py").write_text(
         "from voiceagents import *\nfrom voiceagents.testing import ScriptedLLM\n"

@@ -12,7 +12,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from tests.test_tools import assert_paired
+from tests.prompts import assert_paired
 from voiceagents import (
     TTS,
     Agent,

@@ -21,7 +21,7 @@ from voiceagents import (
 from voiceagents.testing import ScriptedLLM, Simulation, on_virtual_time
 from voiceagents_plugins import piper, silero, whisper
 
-pytestmark = pytest.mark.usefixtures("downloaded")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("downloaded")]
 
 EARS, VOICE, CALLER = whisper.STT(), piper.steady(), piper.steady("en_US-john-medium")
 PATIENT = Limits(first_sound=math.inf, gap=math.inf)  # these tests are not about speed

@@ -9,7 +9,10 @@ import pytest
 
 from tests.command import COMMAND, environment, run
 
-pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals"),
+]
 
 APP = """
 import asyncio, sys

@@ -116,6 +116,7 @@ async def test_a_run_that_fails_raises_and_does_not_apologise(step, error, messa
         await Agent(output_type=Ticket).run("hello", llm=ScriptedLLM({"": step}))
 
 
+@pytest.mark.slow
 def test_a_bare_run_sends_its_schema_and_leaves_nothing_open():
     program = """
 import asyncio, dataclasses, voiceagents

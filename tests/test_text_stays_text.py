@@ -123,6 +123,7 @@ def test_an_ordinary_record_keeps_its_arguments_and_exception(caplog):
     assert (record.args, record.exc_info[1]) == ((7,), error)
 
 
+@pytest.mark.slow
 def test_commands_print_no_escape_codes(tmp_path):
     (path := tmp_path / "app.py").write_text(
         "import logging\nfrom voiceagents import *\nfrom voiceagents.testing import ScriptedLLM\n"

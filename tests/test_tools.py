@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 import pytest
 from pydantic import BaseModel, Field
 
+from tests.prompts import assert_paired, results
 from voiceagents import (
     Agent,
     AgentContext,
@@ -17,7 +18,6 @@ from voiceagents import (
     ToolCall,
     ToolCallEvent,
     ToolError,
-    ToolResult,
     ToolResultEvent,
     Toolset,
     end_call,
@@ -28,22 +28,6 @@ from voiceagents.testing import ScriptedLLM, SimulatedSTT, Simulation, call_tool
 
 class Guest(BaseModel):
     name: str
-
-
-def results(chat):
-    return [item for item in chat if isinstance(item, ToolResult)]
-
-
-def assert_paired(request):
-    """Each call is followed at once by exactly one result, as strict servers demand."""
-    owed = []
-    for message in request.messages():
-        if message["role"] == "tool":
-            assert message["tool_call_id"] == owed.pop(0)
-        else:
-            assert not owed
-            owed = [call["id"] for call in message.get("tool_calls", [])]
-    assert not owed
 
 
 async def test_the_schema_comes_from_hints_and_docstring_and_validates_arguments():

@@ -6,7 +6,7 @@ import threading
 
 import pytest
 
-from tests.test_tools import results
+from tests.prompts import results
 from voiceagents import (
     Agent,
     HandoffEvent,
@@ -308,7 +308,10 @@ async def test_agents_that_speak_on_entering_cannot_pass_the_caller_round_for_ev
             return Agent(**options)
         ctx.session.handoff(Agent(**options))
 
-    options = {"tools": move, "on_enter": lambda ctx: ctx.generate_reply(), "max_tool_steps": 3}
+    async def enter(ctx):  # a plain function's thread would race the loop, and vary the count
+        ctx.generate_reply()
+
+    options = {"tools": move, "on_enter": enter, "max_tool_steps": 3}
 
     def model(request):
         fresh = request.chat.last_user_text and request.tools

@@ -10,9 +10,10 @@ import pytest
 from livekit import api
 
 from tests.livekit.local_server import LocalServer
-from tests.livekit.people import PATIENCE, Bot, Person, eventually
+from tests.livekit.people import Bot, Person
 from tests.livekit.tones import tone_app
-from tests.speech import missing
+from tests.support.programs import missing
+from tests.support.waiting import PATIENCE, eventually
 
 
 @pytest.fixture(scope="package")

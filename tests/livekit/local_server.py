@@ -7,13 +7,8 @@ import subprocess
 import time
 from contextlib import suppress
 
+from tests.support.ports import free_port
 from voiceagents_plugins.livekit import Server
-
-
-def free_port(kind=socket.SOCK_STREAM):
-    with socket.socket(type=kind) as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
 
 
 class LocalServer(Server):

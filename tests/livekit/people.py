@@ -8,16 +8,8 @@ import numpy as np
 from livekit import api, rtc
 
 from tests.livekit.tones import AUDIBLE, RATE, pitches, tone
+from tests.support.waiting import PATIENCE, eventually
 from voiceagents_plugins.livekit import RoomOptions, RoomTransport
-
-PATIENCE = 40
-
-
-async def eventually(holds):
-    async with asyncio.timeout(PATIENCE):
-        while not (result := holds()):  # noqa: ASYNC110
-            await asyncio.sleep(0.02)
-    return result
 
 
 @dataclass

@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
-from tests.livekit.local_server import free_port
 from tests.livekit.tones import GREETING, tone_app
+from tests.support.ports import free_port
 from voiceagents import ConfigError
 from voiceagents_plugins.livekit import LiveKitError, RoomOptions, Server, join
 
@@ -67,6 +67,7 @@ def test_a_token_in_the_sdks_log_is_blotted_out(caplog):
     assert caplog.messages == ["refreshed: [hidden]"]
 
 
+@pytest.mark.slow
 def test_the_commands_help_does_not_import_the_sdk():
     modules = ", ".join(f"voiceagents_plugins.livekit.commands.{c}" for c in ("room", "worker"))
     code = f"import sys, {modules}; sys.exit('livekit' in sys.modules)"

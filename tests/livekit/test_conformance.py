@@ -3,8 +3,8 @@ from contextlib import asynccontextmanager
 
 import numpy as np
 
-from tests.livekit.people import PATIENCE
 from tests.livekit.tones import RATE
+from tests.support.waiting import PATIENCE
 from voiceagents import AudioFrame
 from voiceagents.testing import FarEnd, check_transport
 

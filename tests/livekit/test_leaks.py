@@ -13,8 +13,8 @@ import threading
 
 import psutil
 
-from tests.livekit.people import PATIENCE
 from tests.livekit.tones import GREETING, tone_app
+from tests.support.waiting import PATIENCE
 from voiceagents import Agent
 from voiceagents_plugins.livekit import RoomOptions, Worker
 

@@ -6,9 +6,10 @@ import pytest
 from livekit import api, rtc
 from livekit.api.sip_service import SipService
 
-from tests.livekit.people import eventually
 from tests.livekit.tones import GREETING, tone_app
+from tests.support.waiting import eventually
 from voiceagents import Agent, ToolError
+from voiceagents_plugins.livekit.transport import SETTLE
 
 Reason = rtc.DisconnectReason
 NUMBER = "+15555550100"
@@ -19,13 +20,35 @@ def phone(stage, status="active"):
     return stage.person("callee", kind="sip", attributes=attributes)
 
 
+async def ringing(bot):
+    """Wait until the bot lacks nothing but the answer. What it returns is set as the call opens."""
+    transport, begun, opened = bot.transport, asyncio.Event(), asyncio.Event()
+
+    async def watched(open=transport.open):
+        begun.set()
+        await open()
+        opened.set()
+
+    def ready():
+        callee = transport.room.remote_participants.get("callee")
+        if callee and callee.state == rtc.ParticipantState.PARTICIPANT_STATE_ACTIVE:
+            return transport._subscribed and transport.room.local_participant.track_publications
+
+    transport.open = watched
+    await eventually(lambda: begun.is_set() and ready())
+    return opened
+
+
 async def test_the_call_begins_at_the_answer_and_keys_come_as_one_turn_that_interrupts(stage):
     recorder, bot = await stage.person("recorder", kind="egress"), stage.bot()
+    waiting = asyncio.create_task(ringing(bot))
     await eventually(lambda: recorder.agents)
     callee = await phone(stage, "dialing")
+    opened = await waiting
     await callee.say("ringing", 1)
-    await asyncio.sleep(2)
-    assert not bot.events and not callee.frames
+    await callee.source.wait_for_playout()
+    await asyncio.sleep(2 * SETTLE)  # all else that opening waits for is this timer, on this loop
+    assert not opened.is_set() and not bot.events and not callee.frames
 
     await callee.room.local_participant.set_attributes({"sip.callStatus": "active"})
     await callee.reads(GREETING)
@@ -123,8 +146,7 @@ async def test_a_caller_who_gives_up_during_a_transfer_has_hung_up(stage, monkey
 
 async def test_a_hello_straight_after_the_answer_is_heard(stage):
     callee, bot = await phone(stage, "dialing"), stage.bot(tone_app(Agent()))
-    await eventually(lambda: callee.agents)
-    await asyncio.sleep(1)
+    await ringing(bot)
     await callee.room.local_participant.set_attributes({"sip.callStatus": "active"})
     await callee.say("hello", 1.5)
     await eventually(lambda: bot.texts("user_message") == ["hello"])

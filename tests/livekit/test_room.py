@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 from livekit import rtc
 
-from tests.livekit.people import PATIENCE, eventually
 from tests.livekit.tones import GREETING, RATE, STORY, tone, tone_app
+from tests.support.waiting import PATIENCE, eventually
 from voiceagents import Agent, AudioFrame, Limits, VoiceApp
+from voiceagents.speech.playout import Playout
 from voiceagents.testing import ScriptedLLM
 from voiceagents_plugins.livekit import RoomTransport
 
@@ -184,16 +185,23 @@ async def test_a_mute_in_mid_word_ends_the_turn_and_a_republished_track_is_heard
     await caller.reads("Noted.")
 
 
-async def test_a_refresh_in_mid_reply_keeps_the_call_and_plays_nothing_to_nobody(stage):
+async def test_a_refresh_in_mid_reply_keeps_the_call_and_plays_nothing_to_nobody(
+    stage, monkeypatch
+):
+    def hold(playout, reason, hold=Playout.hold):
+        hold(playout, reason)
+        holds.append(reason)
+
+    holds = []
+    monkeypatch.setattr(Playout, "hold", hold)
     caller, bot = await stage.person(), stage.bot(grace=30)
     await caller.reads(GREETING)
     await caller.say("story")
     await eventually(lambda: any("upon" in caption.text for caption in caller.captions))
     await caller.leave()
-    await eventually(lambda: not bot.transport.room.remote_participants)
-    await asyncio.sleep(0.3)
+    await eventually(lambda: "away" in holds and not bot.transport.room.remote_participants)
     played = bot.texts("agent_caption")
-    await asyncio.sleep(2.7)
+    await asyncio.sleep(2.7)  # whatever could resume it is a timer on this loop, and due sooner
     assert bot.texts("agent_caption") == played
 
     again = await stage.person()

@@ -9,9 +9,11 @@ from itertools import islice
 import aiohttp
 import psutil
 
-from tests.livekit.local_server import LocalServer, free_port
-from tests.livekit.people import Person, eventually
+from tests.livekit.local_server import LocalServer
+from tests.livekit.people import Person
 from tests.livekit.tones import GREETING, tone_app
+from tests.support.ports import free_port
+from tests.support.waiting import eventually
 from voiceagents import Agent
 from voiceagents.testing import call_tool
 from voiceagents_plugins.livekit import RoomOptions, Worker
@@ -78,7 +80,10 @@ async def test_a_worker_with_no_name_is_sent_to_every_room_until_the_drain_deadl
     assert closed == [("caller", "shutdown")] and not running.exception()
 
 
-async def test_a_full_worker_refuses_offers_that_come_together_and_so_does_a_busy_one(stage):
+async def test_a_full_worker_refuses_offers_that_come_together_and_so_does_a_busy_one(
+    stage, caplog
+):
+    caplog.set_level("INFO", "voiceagents")
     load = [0]
     worker = worker_for(stage, max_calls=2, load=lambda: load[0])
     await stage.start(worker)
@@ -92,7 +97,7 @@ async def test_a_full_worker_refuses_offers_that_come_together_and_so_does_a_bus
     await eventually(lambda: len(worker.calls) == 1)
     load[0] = 1
     await offer(4)
-    await asyncio.sleep(0.3)
+    await eventually(lambda: f"Refused room '{stage.room}-4'" in caplog.text)
     assert len(worker.calls) == 1
 
 

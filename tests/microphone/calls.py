@@ -3,7 +3,7 @@
 import asyncio
 from contextlib import asynccontextmanager
 
-from tests.microphone.pulse import until
+from tests.support.waiting import eventually
 from voiceagents import Agent, AudioFrame, VoiceApp
 from voiceagents.testing import ScriptedLLM
 
@@ -55,7 +55,7 @@ class Call:
         def said():
             return "".join(e.text for e in self.events[before:] if e.type == "agent_caption")
 
-        await until(lambda: len(said().split()) >= words)
+        await eventually(lambda: len(said().split()) >= words)
 
 
 @asynccontextmanager
@@ -64,6 +64,6 @@ async def greeted(app, transport):
     call = Call(app.session())
     async with transport, asyncio.TaskGroup() as group:
         group.create_task(call.session.run(app.agent, transport))
-        await until(lambda: call.of("agent_message"))
+        await eventually(lambda: call.of("agent_message"))
         yield call
         transport.hang_up()

@@ -11,7 +11,8 @@ from pathlib import Path
 
 import numpy as np
 
-from tests.speech import missing
+from tests.support.programs import missing
+from tests.support.waiting import eventually
 from voiceagents import AudioFrame
 
 RATE = 16_000
@@ -105,7 +106,7 @@ class Pulse:
         options = ("--record", f"--device={sink}.monitor", "--latency-msec=20")
         async with self.client(*options) as recorder, asyncio.TaskGroup() as group:
             reading = group.create_task(read())
-            await until(lambda: data)
+            await eventually(lambda: data)
             yield so_far
             reading.cancel()
 
@@ -125,9 +126,3 @@ def pulse_server():
         finally:
             server.process.kill()
             server.process.wait()
-
-
-async def until(condition, seconds=60):
-    async with asyncio.timeout(seconds):
-        while not condition():  # noqa: ASYNC110
-            await asyncio.sleep(0.02)

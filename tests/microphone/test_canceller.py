@@ -49,6 +49,7 @@ async def seconds_of_speech(samples):
     return sum([await score(w.astype(np.int16)) > 0.5 for w in windows]) * vad.window / RATE
 
 
+@pytest.mark.slow
 async def test_echo_is_not_taken_for_speech_from_the_first_word(voices):
     for voice, milliseconds in zip(voices, (40, 150, 250), strict=True):
         heard = in_a_room(voice, milliseconds)
@@ -61,11 +62,13 @@ async def leak_after_gap(voice, at, reported):
     return await seconds_of_speech(cancel(heard, voice, at if reported else None))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("at", [9600, 48_000])
 async def test_a_gap_in_the_playback_does_not_let_the_echo_through(voices, at):
     assert [await leak_after_gap(voice, at, reported=True) for voice in voices] == [0, 0, 0]
 
 
+@pytest.mark.slow
 async def test_a_gap_that_the_device_does_not_report_is_noticed(voices):
     assert await leak_after_gap(voices[2], 64_000, reported=False) < 0.06  # begins no turn
 

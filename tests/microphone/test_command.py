@@ -12,7 +12,8 @@ from subprocess import DEVNULL, PIPE
 
 import pytest
 
-from tests.microphone.pulse import pulse_server, until
+from tests.microphone.pulse import pulse_server
+from tests.support.waiting import eventually
 
 APP = r"""
 from voiceagents import Agent, VoiceApp
@@ -84,7 +85,7 @@ class Terminal:
         return termios.tcgetattr(self.device) == self._mode and os.get_blocking(self.device)
 
     async def shows(self, text):
-        await until(lambda: text.encode() in self.shown)
+        await eventually(lambda: text.encode() in self.shown)
 
     async def press(self, key, then_shows):
         self.shown.clear()
@@ -146,7 +147,7 @@ async def test_a_signal_leaves_the_terminal_as_it_was(pulse, app, number, code):
             process.send_signal(number)
             assert await process.wait() == code
         assert terminal.as_it_was
-        await until(lambda: b"\x1b[J" in terminal.shown.rpartition(b"q quit")[2])
+        await eventually(lambda: b"\x1b[J" in terminal.shown.rpartition(b"q quit")[2])
 
 
 async def test_with_no_terminal_json_is_all_that_is_printed_until_it_is_told_to_stop(pulse, app):
@@ -160,6 +161,7 @@ async def test_with_no_terminal_json_is_all_that_is_printed_until_it_is_told_to_
     assert process.returncode == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fate", [signal.SIGKILL, signal.SIGSTOP])
 async def test_a_sound_server_that_dies_or_freezes_ends_the_command_with_one_clear_line(
     tmp_path, fate

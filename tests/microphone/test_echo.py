@@ -8,8 +8,8 @@ import pytest
 import pytest_asyncio
 
 from tests.microphone.calls import OFFER, REPLIES, STORY, greeted, speaking_app, synthesise
-from tests.microphone.pulse import until
 from tests.speech import recordings
+from tests.support.waiting import eventually
 from voiceagents_plugins import piper
 from voiceagents_plugins.microphone import MicrophoneTransport
 
@@ -40,7 +40,7 @@ async def test_over_its_own_echo_the_agent_hears_only_the_caller(pulse, app, tue
             assert [message.interrupted for message in call.of("agent_message")] == [False] * 3
 
             await pulse.speak(tuesday)
-            await until(lambda: len(call.of("agent_message")) == 4)
+            await eventually(lambda: len(call.of("agent_message")) == 4)
             assert len(call.heard) == 1 and "tuesday" in call.heard[0]
 
             await call.begin(STORY, words=4)
@@ -48,9 +48,9 @@ async def test_over_its_own_echo_the_agent_hears_only_the_caller(pulse, app, tue
             for _ in range(3):
                 await pulse.speak(stop)
                 with suppress(TimeoutError):
-                    await until(lambda: len(call.heard) > 1, seconds=4)
+                    await eventually(lambda: len(call.heard) > 1, seconds=4)
                     break
-            await until(lambda: len(call.heard) > 1)
+            await eventually(lambda: len(call.heard) > 1)
             # One word over an echo is often misspelt, but it must not be the agent's own.
             assert not set(re.findall(r"\w{4,}", STORY.lower())) & set(
                 re.findall(r"\w+", call.heard[1])
@@ -69,5 +69,5 @@ async def test_with_no_canceller_it_says_so_and_listens_only_between_speeches(
             await call.say("Monday or Tuesday?")
             assert not call.of("user_state")
             await pulse.speak(tuesday)
-            await until(lambda: call.heard)
+            await eventually(lambda: call.heard)
     assert "tuesday" in call.heard[0]

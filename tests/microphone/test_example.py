@@ -2,7 +2,7 @@ import asyncio
 import runpy
 
 from tests.command import EXAMPLES
-from tests.microphone.pulse import until
+from tests.support.waiting import eventually
 from voiceagents.testing import ScriptedLLM, SimulatedTTS
 
 
@@ -11,6 +11,6 @@ async def test_the_example_greets_through_the_speaker(pulse, capsys):
     example["app"].options.update(stt=None, llm=ScriptedLLM({}), tts=SimulatedTTS())
     async with pulse.recording() as played, asyncio.TaskGroup() as group:
         program = group.create_task(example["main"]())
-        await until(lambda: "agent_message: Hello. Ask away." in capsys.readouterr().out)
+        await eventually(lambda: "agent_message: Hello. Ask away." in capsys.readouterr().out)
         program.cancel()
     assert played().samples.any()

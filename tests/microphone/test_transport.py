@@ -7,7 +7,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from tests.microphone.pulse import RATE, until
+from tests.microphone.pulse import RATE
+from tests.support.waiting import eventually
 from voiceagents import Agent, AudioError, AudioFrame, ConfigError, VoiceApp
 from voiceagents.testing import ScriptedLLM, SimulatedTTS
 from voiceagents_plugins.microphone import MicrophoneTransport, list_devices
@@ -44,14 +45,14 @@ async def listening(transport):
     async with transport, asyncio.TaskGroup() as group:
         await transport.open()
         group.create_task(read())
-        await until(lambda: frames)
+        await eventually(lambda: frames)
         yield lambda: AudioFrame.join(frames)
         transport.hang_up()
 
 
 async def a_moment_of(so_far, seconds=0.4):
     end = so_far().duration + seconds
-    await until(lambda: so_far().duration > end)
+    await eventually(lambda: so_far().duration > end)
 
 
 def test_a_device_is_chosen_by_number_or_by_part_of_its_name_and_else_is_the_default():
@@ -98,7 +99,7 @@ async def test_a_tone_keeps_its_pitch_and_length_both_ways_on_any_device(
         await pulse.speak(tone(0.6))
         await a_moment_of(heard)
         await transport.send(tone(0.6, transport.sample_rate))
-        await until(lambda: loud_seconds(played()))
+        await eventually(lambda: loud_seconds(played()))
         await a_moment_of(played, 0.9)
     for audio in heard(), played():
         assert pitch(audio) == pytest.approx(440, rel=0.01)
@@ -109,9 +110,9 @@ async def test_clearing_drops_the_sound_that_was_sent_ahead(pulse):
     transport = MicrophoneTransport(buffer=ROOMY)
     async with pulse.recording() as played, listening(transport):
         await transport.send(tone(60))
-        await until(lambda: loud_seconds(played()))
+        await eventually(lambda: loud_seconds(played()))
         await transport.clear()
-        await until(lambda: not played().samples[-RATE // 2 :].any(), seconds=20)
+        await eventually(lambda: not played().samples[-RATE // 2 :].any(), seconds=20)
 
 
 async def test_a_goodbye_is_played_to_its_end_before_the_devices_close(pulse):
@@ -134,8 +135,8 @@ async def test_a_muted_microphone_gives_silence_and_no_level(pulse):
     async with listening(transport) as heard, asyncio.TaskGroup() as group:
         speaking = group.create_task(pulse.speak(tone(60)))
         async with pulse.recording("microphone") as sound:
-            await until(lambda: loud_seconds(sound()) > 0.4)
+            await eventually(lambda: loud_seconds(sound()) > 0.4)
         assert not heard().samples.any() and transport.level == 0
         transport.muted = False
-        await until(lambda: transport.level == pytest.approx(0.3, abs=0.02))
+        await eventually(lambda: transport.level == pytest.approx(0.3, abs=0.02))
         speaking.cancel()

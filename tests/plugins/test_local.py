@@ -28,6 +28,8 @@ from voiceagents_plugins._markup import Habit
 from voiceagents_plugins.local import checkpoint, engine
 from voiceagents_plugins.local.network import Network
 
+pytestmark = pytest.mark.slow
+
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SYSTEM = "You are a helpful assistant."
 FRANCE = "What is the capital of France?"

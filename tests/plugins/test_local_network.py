@@ -10,6 +10,8 @@ from voiceagents_plugins.local import checkpoint
 from voiceagents_plugins.local.convert import convert
 from voiceagents_plugins.local.network import GROWTH, Memory, Network
 
+pytestmark = pytest.mark.slow
+
 WORDS, WIDTH, INNER, HEADS, KV_HEADS, SIZE = 100, 96, 200, 4, 2, 32
 CONFIG = {
     "hidden_size": WIDTH,

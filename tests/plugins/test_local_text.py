@@ -80,6 +80,7 @@ def test_reasoning_that_the_template_opened_is_dropped():
     assert Parser(None, Habit(), "assistant\n<think>\n").feed("Hm.</think> Yes.") == ["Yes."]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("source", "style"),
     [
@@ -97,6 +98,7 @@ def test_tool_support_is_found_by_running_the_template(tokenizer, source, style)
     assert Prompts(compile_template(source, {}), tokenizer).call_style is style
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("call", [TAGGED_CALL, ""])
 def test_nobodys_text_becomes_a_control_token(tokenizer, call):
     def shown(text):
@@ -111,6 +113,7 @@ def test_nobodys_text_becomes_a_control_token(tokenizer, call):
         assert marked.count(marker) == plain.count(marker) > 0
 
 
+@pytest.mark.slow
 def test_calls_and_results_are_spelled_out_only_for_a_template_that_leaves_them_out(tokenizer):
     call = ToolCall("f", '{"a": 1}')
     items = [call, ToolResult(call.id, "f", "Done.")]
@@ -120,6 +123,7 @@ def test_calls_and_results_are_spelled_out_only_for_a_template_that_leaves_them_
     assert shown.count("<tool_call>") == 1 and "<tool_response>" not in shown
 
 
+@pytest.mark.slow
 def test_a_long_call_loses_its_oldest_turns_whole_and_seldom(tokenizer):
     items, starts = [ChatMessage("system", "Be brief.")], []
     for turn in range(40):
@@ -135,6 +139,7 @@ def test_a_long_call_loses_its_oldest_turns_whole_and_seldom(tokenizer):
     assert 1 < len(set(starts)) <= 10
 
 
+@pytest.mark.slow
 def test_a_template_cannot_reach_into_python(tokenizer):
     with pytest.raises(ModelError, match="unsafe"):
         prompt(tokenizer, "{{ messages.__class__.__mro__ }}", [ChatMessage("user", "Hi.")])

@@ -11,7 +11,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.server.harness import eventually, free_port
+from tests.support.ports import free_port
+from tests.support.waiting import eventually
 from voiceagents import Agent, ConfigError, TextTransport, ToolError, ToolResultEvent, VoiceApp
 from voiceagents.testing import ScriptedLLM, Simulation, call_tool
 from voiceagents_plugins import mcp
@@ -51,6 +52,7 @@ async def over_http(command, port):
         await process.wait()
 
 
+@pytest.mark.slow
 async def test_a_servers_tools_are_made_fit_for_a_model_and_a_call(command, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "not-for-the-child")
     options = {"env": {"GIVEN": "yes"}, "read_only": ["numbers"], "timeout": 0.5}
@@ -83,6 +85,7 @@ async def test_a_servers_tools_are_made_fit_for_a_model_and_a_call(command, monk
     assert not psutil.pid_exists(environment["pid"])
 
 
+@pytest.mark.slow
 async def test_each_call_has_a_process_of_its_own_whose_death_in_a_write_is_reported(
     command, journal
 ):
@@ -124,18 +127,19 @@ async def test_each_call_has_a_process_of_its_own_whose_death_in_a_write_is_repo
     assert not [each for each in psutil.Process().children() if str(journal) in each.cmdline()]
 
 
+@pytest.mark.slow
 async def test_a_read_is_repeated_and_a_death_between_calls_costs_a_write_nothing(command, journal):
     async with aclosing(mcp.Toolset(command, trust_hints=True, shared=True)) as toolset:
         await toolset.load()
         assert await use(toolset, "look", die=True) == 'look {"die": true}'
         pid = json.loads(await use(toolset, "environment"))["pid"]
         psutil.Process(pid).kill()
-        await eventually(lambda: not psutil.pid_exists(pid))
-        await asyncio.sleep(0.05)  # for the end of its output to be read
+        await eventually(lambda: not toolset._server.held[None].alive)
         assert await asyncio.gather(use(toolset, "book"), use(toolset, "book")) == ["book {}"] * 2
     assert journal.read_text().split() == ["look", "look", "environment", "book", "book"]
 
 
+@pytest.mark.slow
 async def test_an_http_server_of_either_era_may_die_and_return(command, journal, monkeypatch):
     url = f"http://127.0.0.1:{(port := free_port())}/mcp"
     toolset = partial(mcp.Toolset, url, headers=HEADERS)

@@ -9,6 +9,7 @@ import traceback
 import pytest
 
 from tests.openai_server import DONE, Answer, OpenAIServer, Step, delta, fails, returns, says, tone
+from tests.support.waiting import eventually
 from voiceagents import AudioFrame, ChatContext, ChatRequest, ConfigError, ModelError
 from voiceagents_plugins import openai
 from voiceagents_plugins.openai.address import Address
@@ -26,12 +27,6 @@ def server(monkeypatch):
 
 async def ask(llm):
     return "".join([text async for text in llm.generate(ChatRequest(ChatContext()))])
-
-
-async def until(condition):
-    async with asyncio.timeout(5):
-        while not condition():  # noqa: ASYNC110 - the state is another thread's
-            await asyncio.sleep(0.005)
 
 
 @pytest.mark.parametrize(
@@ -84,6 +79,7 @@ async def test_a_redirect_to_another_server_is_followed_without_the_key(server):
     assert "authorization" not in other.requests[0].headers
 
 
+@pytest.mark.slow
 async def test_a_password_in_the_address_takes_the_keys_place():
     with OpenAIServer() as gateway:
         await ask(openai.LLM(base_url=gateway.url.replace("//", "//ada:pw@"), api_key=KEY))
@@ -104,6 +100,7 @@ async def test_a_rejected_key_fails_loading_and_is_never_shown(server):
     assert wrong not in "".join(traceback.format_exception(caught.value))
 
 
+@pytest.mark.slow
 async def test_an_unreachable_server_fails_loading():
     with OpenAIServer() as gone:
         pass
@@ -185,7 +182,7 @@ async def test_a_connection_lost_with_a_dropped_draft_is_replaced_ahead_of_need(
     reply = llm.generate(ChatRequest(ChatContext()))
     await anext(reply)
     await reply.aclose()
-    await until(lambda: len(server.requests) == 4)
+    await eventually(lambda: len(server.requests) == 4)
     await asyncio.sleep(0.1)
     warm = {request.port for request in server.requests[2:]}
     await ask(llm)
@@ -201,7 +198,7 @@ def test_a_loop_that_ends_in_mid_request_leaves_no_task_behind(server, monkeypat
         await llm.load()
         server.chat.append(Answer([delta(content="Hello."), Step.STALL]))
         tasks.append(asyncio.create_task(ask(llm)))
-        await until(lambda: len(server.requests) == 2)
+        await eventually(lambda: len(server.requests) == 2)
         return asyncio.get_running_loop()
 
     assert not asyncio.all_tasks(asyncio.run(leave()))
@@ -216,7 +213,7 @@ async def test_connections_close_with_their_last_model_which_can_be_used_again(s
     await ask(llm)
     assert len({request.port for request in server.requests}) == 1
     await llm.aclose()
-    await until(lambda: not server.connections)
+    await eventually(lambda: not server.connections)
     assert await ask(llm) == "Hello there."
 
 
@@ -224,7 +221,7 @@ async def test_closing_a_model_during_a_request_is_a_model_error(server):
     server.chat.append(Answer([Step.STALL]))
     llm = openai.LLM()
     asking = asyncio.create_task(ask(llm))
-    await until(lambda: server.requests)
+    await eventually(lambda: server.requests)
     await llm.aclose()
     with pytest.raises(ModelError, match="closed"):
         await asking
@@ -233,9 +230,10 @@ async def test_closing_a_model_during_a_request_is_a_model_error(server):
 def test_a_model_serves_several_event_loops_in_turn_and_leaves_nothing_open(server):
     llm = openai.LLM()
     assert [asyncio.run(ask(llm)) for _ in range(2)] == ["Hello there."] * 2
-    asyncio.run(until(lambda: not server.connections))
+    asyncio.run(eventually(lambda: not server.connections))
 
 
+@pytest.mark.slow
 def test_making_a_model_imports_no_http_library():
     code = "import sys, voiceagents_plugins.openai as o; o.LLM(); exit('aiohttp' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
@@ -284,7 +282,7 @@ async def test_only_a_cold_model_is_given_longer(server):
     server.chat += [Answer([loaded, delta("stop", content="Up."), DONE]), Answer([Step.STALL])]
     llm = openai.LLM(timeout=0.3, cold_timeout=30)
     asking = asyncio.create_task(ask(llm))
-    await until(lambda: server.requests)
+    await eventually(lambda: server.requests)
     await asyncio.sleep(0.4)
     loaded.set()
     assert await asking == "Up."

@@ -16,6 +16,7 @@ from tests.openai_server import (
     returns,
     says,
 )
+from tests.support.waiting import eventually
 from voiceagents import (
     Agent,
     ChatContext,
@@ -75,8 +76,7 @@ async def test_text_comes_as_it_arrives_and_closing_hangs_up(server):
 async def test_cancelling_before_the_first_byte_hangs_up(server):
     server.chat.append(Answer([Step.STALL]))
     asking = asyncio.create_task(outputs())
-    while server.chat:  # noqa: ASYNC110 - the state is another thread's
-        await asyncio.sleep(0.005)
+    await eventually(lambda: not server.chat)
     asking.cancel()
     assert await asyncio.to_thread(server.requests[0].abandoned.wait, 5)
 

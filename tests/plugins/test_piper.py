@@ -16,6 +16,8 @@ from voiceagents_plugins.piper._network import Network
 from voiceagents_plugins.piper._text import phrases
 from voiceagents_plugins.piper._voice import _locate
 
+pytestmark = pytest.mark.slow
+
 MEDIUM, OTHER, HIGH = "en_US-ljspeech-medium", "en_US-john-medium", "en_GB-cori-high"
 SENTENCE = "We have a table for four people at seven this evening."
 

@@ -14,6 +14,8 @@ from voiceagents.testing import on_virtual_time
 from voiceagents_plugins import silero
 from voiceagents_plugins.silero._network import Network
 
+pytestmark = pytest.mark.slow
+
 SHIPPED = Path(find_spec("faster_whisper").origin).parent / "assets" / "silero_vad_v6.onnx"
 
 

@@ -4,7 +4,8 @@ import numpy as np
 import onnx
 import pytest
 
-from tests.speech import missing, recordings
+from tests.speech import recordings
+from tests.support.programs import missing
 from voiceagents import AudioFrame, ModelError, ModelUnavailableError
 from voiceagents_plugins import smart_turn
 from voiceagents_plugins.smart_turn._features import log_mel
@@ -30,6 +31,7 @@ def until(audio, seconds):
     return AudioFrame(audio.samples[: round(seconds * audio.sample_rate)], audio.sample_rate)
 
 
+@pytest.mark.slow
 async def test_the_end_of_a_turn_is_likelier_to_be_over_than_a_pause_in_one(detector, turns):
     ends = [until(audio, row["speech_end"] + 0.2) for row, audio in turns]
     pauses = [until(audio, start + 0.2) for row, audio in turns for start, _ in row["pauses"]]
@@ -47,6 +49,7 @@ def test_the_features_are_whisper_s_of_audio_padded_in_front(length):
     np.testing.assert_allclose(log_mel(samples), expected, atol=1e-3)
 
 
+@pytest.mark.slow
 async def test_the_thinned_model_agrees_with_the_exact_one(detector, turns):
     exact = smart_turn.TurnDetector(exact=True)
     clips = [until(audio, row["speech_end"] + shift) for row, audio in turns for shift in (-1, 0.2)]
@@ -61,6 +64,7 @@ def test_the_kept_positions_stand_for_all_of_them(samples):
     assert len(set(chosen["kept"]) & set(range(400))) == len(chosen["kept"]) <= 175
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("detector")
 async def test_it_works_where_nothing_can_be_cached(turns, tmp_path, monkeypatch):
     (tmp_path / "file").touch()
@@ -70,12 +74,14 @@ async def test_it_works_where_nothing_can_be_cached(turns, tmp_path, monkeypatch
     assert await smart_turn.TurnDetector().predict(audio) == exact
 
 
+@pytest.mark.slow
 async def test_only_the_last_eight_seconds_count(detector, turns):
     long = AudioFrame.join([audio for _, audio in turns])
     last = AudioFrame(long.samples[-128_000:], 16_000)
     assert await detector.predict(long) == await detector.predict(last)
 
 
+@pytest.mark.slow
 async def test_stereo_at_another_rate_gets_the_same_verdict(detector, turns):
     row, audio = turns[0]
     audio = until(audio, row["speech_end"] + 0.2)
@@ -83,12 +89,14 @@ async def test_stereo_at_another_rate_gets_the_same_verdict(detector, turns):
     assert await detector.predict(stereo) == pytest.approx(await detector.predict(audio), abs=0.1)
 
 
+@pytest.mark.slow
 async def test_calls_that_share_the_model_get_what_they_get_alone(detector, turns):
     clips = [audio for _, audio in turns[:4]]
     alone = [await detector.predict(audio) for audio in clips]
     assert await asyncio.gather(*map(detector.predict, clips)) == alone
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("detector")
 def test_it_works_unloaded_on_one_event_loop_after_another_even_with_no_sound():
     detector = smart_turn.TurnDetector()
@@ -101,6 +109,7 @@ async def test_a_missing_file_is_unavailable_so_that_a_call_can_do_without(tmp_p
         await smart_turn.TurnDetector(tmp_path / "turn.onnx").load()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["input", "input_features"])
 async def test_another_model_is_refused(tmp_path, name):
     model = onnx.parser.parse_model(

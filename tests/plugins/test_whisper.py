@@ -12,6 +12,8 @@ from voiceagents import AudioFrame, ConfigError
 from voiceagents.testing import on_virtual_time
 from voiceagents_plugins import whisper
 
+pytestmark = pytest.mark.slow
+
 RATE = 16_000
 CARD = "hi my name is patricia brown i lost my debit card can you send me a new one"
 

@@ -18,6 +18,8 @@ from tests.speech import recordings
 from voiceagents import ModelError
 from voiceagents_plugins import whisper
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def card():

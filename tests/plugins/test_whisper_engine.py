@@ -10,6 +10,8 @@ from voiceagents_plugins import whisper
 from voiceagents_plugins.whisper.engine import Request, Stop
 from voiceagents_plugins.whisper.loading import open_engine
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def engine():

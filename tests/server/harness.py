@@ -10,10 +10,11 @@ import aiohttp
 import numpy as np
 import uvicorn
 
+from tests.support.ports import free_port
+from tests.support.waiting import PATIENCE, eventually
 from voiceagents import STT, TTS, VAD, Agent, AudioFrame, Transcript, TurnOptions, VoiceApp, serve
 from voiceagents.testing import ScriptedLLM, SimulatedTTS
 
-PATIENCE = 30.0  # seconds; only a failing test waits this long
 TOKEN = "a-token-for-tests-0123456789"
 
 
@@ -66,20 +67,6 @@ def make_app(agent=None, script=None, **options):
         "turn": TurnOptions(timer_delay=0.15),
     }
     return VoiceApp(agent or Agent(id="host"), **(defaults | options))
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
-
-
-async def eventually(condition):
-    async with asyncio.timeout(PATIENCE):
-        while True:
-            result = condition()
-            if await result if asyncio.iscoroutine(result) else result:
-                return
-            await asyncio.sleep(0.01)
 
 
 class Caller:

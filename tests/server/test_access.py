@@ -82,6 +82,7 @@ async def test_a_public_url_means_that_loopback_may_be_a_proxy_and_is_not_truste
     assert not await admitted(FakeSocket(), public_url=PUBLIC)
 
 
+@pytest.mark.slow
 async def test_a_token_is_needed_on_loopback_too_and_reaches_no_log_or_page(monkeypatch, caplog):
     monkeypatch.setenv("VOICEAGENTS_TOKEN", TOKEN)
     caplog.set_level(logging.DEBUG)
@@ -98,6 +99,7 @@ async def test_a_token_is_needed_on_loopback_too_and_reaches_no_log_or_page(monk
         assert secret not in caplog.text + shown
 
 
+@pytest.mark.slow
 async def test_the_page_is_refused_under_another_name_but_health_is_not():
     async with serving() as site:
         foreign = {"Host": "rebound.example"}
@@ -106,6 +108,7 @@ async def test_the_page_is_refused_under_another_name_but_health_is_not():
         assert (await site.http.get(site.url + "/page/..%2Froutes.py")).status == 404
 
 
+@pytest.mark.slow
 async def test_an_apps_own_login_names_the_caller_and_guards_their_call():
     def authorize(request):
         return (user := request.cookies.get("user")) and CallDetails(caller=user)
@@ -147,6 +150,7 @@ def mounted(app, **options):
     return hosting(Starlette(routes=[Mount("/voice", asgi_app(app, **options))]), "/voice")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("start", "options", "revealed"),
     [

@@ -12,9 +12,11 @@ import pytest
 
 from tests.server import carrier
 from tests.server.harness import serving
-from tests.server.test_twilio import dial, reference_decode, reference_encode
+from tests.support.phone import dial, reference_decode, reference_encode
 from voiceagents import AudioFrame
 from voiceagents.testing import FarEnd, check_transport
+
+pytestmark = pytest.mark.slow
 
 
 class Browser(FarEnd):

@@ -6,7 +6,8 @@ import random
 import pytest
 
 from tests.server import carrier
-from tests.server.harness import FakeSocket, eventually, make_app
+from tests.server.harness import FakeSocket, make_app
+from tests.support.waiting import eventually
 from voiceagents import ServerLimits, asgi_app
 
 ODD = [None, True, -1, 1e999, 10**400, "", "#", "\ud800", "é=", "A" * 999, [], [[]], {}, {"a": {}}]

@@ -12,16 +12,11 @@ import pytest
 from starlette.applications import Starlette
 from starlette.routing import Mount
 
-from tests.server.harness import (
-    PATIENCE,
-    LoudnessVAD,
-    eventually,
-    hosting,
-    make_app,
-    serving,
-    visiting,
-)
+from tests.server.harness import LoudnessVAD, hosting, make_app, serving, visiting
+from tests.support.waiting import PATIENCE, eventually
 from voiceagents import ConfigError, ModelError, ServerLimits, asgi_app, serve
+
+pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).parents[2]
 

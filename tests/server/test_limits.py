@@ -17,6 +17,7 @@ def test_every_refusal_fits_in_a_close_frame():
     assert max(len(refusal.message.encode()) for refusal in Refusal) <= 123
 
 
+@pytest.mark.slow
 async def test_a_full_server_refuses_until_a_call_ends():
     async with serving(limits=ServerLimits(calls=2)) as site:
         tries = await asyncio.gather(*(site.call() for _ in range(6)), return_exceptions=True)
@@ -29,6 +30,7 @@ async def test_a_full_server_refuses_until_a_call_ends():
         assert await (await site.call()).ask() == "Fine."
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("messages", "per_second", "reason"),
     [
@@ -48,6 +50,7 @@ async def test_a_flood_ends_that_call_alone(messages, per_second, reason):
         assert await polite.ask() == "Fine."
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("first", "each"),
     [(b"", b"\x89\x80mask"), (b"\x02\x80mask", b"\x00\x80mask")],
@@ -68,6 +71,7 @@ async def test_a_flood_of_frames_that_make_no_message_is_cut_off(first, each):
         assert await polite.ask() == "Fine."
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("own_server", [True, False])
 async def test_an_oversized_message_ends_the_call_whichever_server_carries_it(own_server):
     limits = ServerLimits(message_bytes=1000, resume_seconds=3600)
@@ -81,6 +85,7 @@ async def test_an_oversized_message_ends_the_call_whichever_server_carries_it(ow
         await site.until_calls(0)
 
 
+@pytest.mark.slow
 async def test_typing_too_much_or_too_fast_loses_those_messages_but_not_the_call():
     async with serving(limits=ServerLimits(typed_characters=10, typed_per_minute=0.01)) as site:
         caller = await site.call()
@@ -94,6 +99,7 @@ async def test_typing_too_much_or_too_fast_loses_those_messages_but_not_the_call
         assert caller.of("user_message")[-1]["text"] == "9"
 
 
+@pytest.mark.slow
 async def test_a_call_ends_at_its_time_limit_and_says_so():
     async with serving(limits=ServerLimits(call_seconds=1.5)) as site:
         caller = await site.call()
@@ -115,6 +121,7 @@ async def test_a_caller_who_never_reads_is_dropped_while_another_is_served():
     await other
 
 
+@pytest.mark.slow
 async def test_a_factory_that_fails_or_hangs_ends_only_its_own_call(caplog):
     async def factory(call):
         if "fail" in call.metadata["query"]:
@@ -133,6 +140,7 @@ async def test_a_factory_that_fails_or_hangs_ends_only_its_own_call(caplog):
     assert "private-detail" not in str(failed.events) + failed.close_reason
 
 
+@pytest.mark.slow
 async def test_hanging_up_on_a_slow_factory_frees_the_line():
     async def factory(call):
         await asyncio.Event().wait()

@@ -15,19 +15,18 @@ from starlette.routing import Mount
 
 from tests.server.browser import chromium, find_chromium
 from tests.server.harness import (
-    PATIENCE,
     TOKEN,
     RecordingSTT,
     ToneTTS,
-    eventually,
-    free_port,
     hosting,
     make_app,
     pitch_and_duration,
     serving,
     tone,
 )
-from tests.speech import missing
+from tests.support.ports import free_port
+from tests.support.programs import missing
+from tests.support.waiting import PATIENCE, eventually
 from voiceagents import Agent, AudioFrame, ServerLimits, asgi_app, tool, write_wav
 from voiceagents.testing import ScriptedLLM, call_tool
 

@@ -1,12 +1,10 @@
 import asyncio
 import base64
-import io
 import time
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-import soundfile
 from starlette.applications import Starlette
 from starlette.routing import Mount
 
@@ -16,18 +14,20 @@ from tests.server.harness import (
     TOKEN,
     RecordingSTT,
     ToneTTS,
-    eventually,
     hosting,
     make_app,
     pitch_and_duration,
     serving,
     tone,
 )
+from tests.support.phone import TUNNEL, dial, reference_decode, reference_encode
+from tests.support.waiting import eventually
 from voiceagents import Agent, AudioFrame, ServerLimits, asgi_app, end_call
 from voiceagents.server import mulaw, twilio_stream
 from voiceagents.testing import call_tool
 
-TUNNEL = {"Host": "tunnel.example", "X-Forwarded-For": "192.0.2.7"}
+pytestmark = pytest.mark.slow
+
 FORM = {
     "CallSid": carrier.CALL,
     "From": "+15555550100",
@@ -36,27 +36,10 @@ FORM = {
     "CallerName": 'A & "B" <é>',
     "FromCity": "",
 }
-RAW = {"format": "RAW", "subtype": "ULAW", "samplerate": 8000}
-
-
-def reference_encode(samples):
-    soundfile.write(file := io.BytesIO(), samples, **RAW)
-    return file.getvalue()
-
-
-def reference_decode(data):
-    return soundfile.read(io.BytesIO(data), dtype="int16", channels=1, **RAW)[0]
 
 
 def phone_server(app=None, **options):
     return serving(app, twilio_auth_token=AUTH_TOKEN, **options)
-
-
-async def dial(site, path="/twilio/stream", **parameters):
-    phone = await site.call(path, headers=TUNNEL | signed(f"wss://tunnel.example{path}"))
-    await phone.ws.send_json(carrier.CONNECTED)
-    await phone.ws.send_json(carrier.start(**parameters))
-    return phone
 
 
 async def ring(site, signed_url="https://tunnel.example/twilio", path="/twilio", headers=TUNNEL):

@@ -6,19 +6,14 @@ import numpy as np
 import psutil
 import pytest
 
-from tests.server.harness import (
-    RecordingSTT,
-    ToneTTS,
-    eventually,
-    make_app,
-    pitch_and_duration,
-    serving,
-    tone,
-)
+from tests.server.harness import RecordingSTT, ToneTTS, make_app, pitch_and_duration, serving, tone
+from tests.support.waiting import eventually
 from voiceagents import Agent, AudioFrame, ServerLimits, end_call
 from voiceagents.server.direct import DirectProtocol
 from voiceagents.server.websocket import WebSocketLine
 from voiceagents.testing import SimulatedTTS, call_tool
+
+pytestmark = pytest.mark.slow
 
 PAGE = ["voiceagents"]
 STORY = "One two three four five six seven eight nine ten eleven twelve."

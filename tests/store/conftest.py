@@ -1,19 +1,17 @@
 import asyncio
 import contextlib
-import functools
 import io
 import json
 import shlex
 
 import pytest
 
-from tests.speech import missing
+from tests.store.marks import POSTGRESQL, parser
 from tests.store.postgres import Postgres, find_programs
+from tests.support.programs import missing
 from voiceagents import Store
-from voiceagents.cli import _run, make_parser
+from voiceagents.cli import _run
 from voiceagents.cli.output import Printer
-
-parser = functools.cache(make_parser)
 
 
 @pytest.fixture(scope="session")
@@ -24,7 +22,7 @@ def postgres():
         yield server
 
 
-@pytest.fixture(params=["sqlite", "postgresql"])
+@pytest.fixture(params=["sqlite", POSTGRESQL])
 def url(request, tmp_path, monkeypatch):
     if request.param == "sqlite":
         made = f"sqlite:///{tmp_path}/store.db"

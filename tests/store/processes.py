@@ -62,7 +62,7 @@ async def hold():
         say("holding", message.id)
         await asyncio.Event().wait()
 
-    await Mailbox(Database(None), lease=0.6).work(for_ever)
+    await Mailbox(Database(None), lease=3600).work(for_ever)
 
 
 if __name__ == "__main__":

@@ -3,8 +3,7 @@ import json
 import pytest
 
 from tests.command import run
-from tests.store.conftest import parser
-from tests.store.marks import HOSTILE, sqlite_only
+from tests.store.marks import HOSTILE, parser, sqlite_only
 from voiceagents import (
     CallDetails,
     ConfigError,
@@ -154,6 +153,7 @@ app = VoiceApp(Agent(id="host"), llm=ScriptedLLM({"": "Fine."}, delay=0))
 """
 
 
+@pytest.mark.slow
 @sqlite_only
 async def test_record_on_any_command_and_then_report_just_work(command, tmp_path):
     (tmp_path / "app.py").write_text(APP)

@@ -172,6 +172,7 @@ async def test_postgresql_takes_libpqs_options_and_says_when_a_password_is_wrong
         await Store(url.replace(PASSWORD, "not-this")).__aenter__()
 
 
+@pytest.mark.slow
 def test_the_package_and_its_help_import_no_database_or_telemetry_library():
     program = "import sys, voiceagents.cli as c; c.make_parser(); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()

@@ -3,10 +3,19 @@
 import asyncio
 
 import pytest
+from sqlalchemy import select
 
 from tests.command import EXAMPLES
-from tests.store.marks import HOSTILE, postgresql_only, sqlite_only
-from tests.store.test_records import newest, outage
+from tests.store.marks import (
+    HOSTILE,
+    newest,
+    outage,
+    postgresql_only,
+    prompt_of,
+    quick,
+    sqlite_only,
+)
+from tests.support.waiting import eventually
 from voiceagents import (
     Agent,
     AgentContext,
@@ -20,7 +29,6 @@ from voiceagents import (
     Skill,
     Store,
     StoreError,
-    TextTransport,
     ToolResult,
     Toolset,
     VoiceApp,
@@ -29,19 +37,7 @@ from voiceagents import (
 from voiceagents.cli.apps import load_app
 from voiceagents.store import mailbox
 from voiceagents.store.timeline import Timeline
-from voiceagents.testing import ScriptedLLM, Simulation, call_tool, on_virtual_time
-
-
-def quick(script):
-    return ScriptedLLM(script, delay=0, token_delay=0)
-
-
-async def prompt_of(app, *lines, **details):
-    """Hold a call, and return the system prompt of its last request."""
-    transport = TextTransport(lines or ["Hello"])
-    transport.details = CallDetails(**details)
-    await app.run(transport)
-    return app.options["llm"].requests[-1].messages()[0]["content"]
+from voiceagents.testing import Simulation, call_tool, on_virtual_time
 
 
 def results(llm):
@@ -331,15 +327,23 @@ async def test_mail_is_spread_over_a_role_and_workers_at_once_take_each_message_
 
 async def test_a_slow_handler_keeps_its_message_and_a_failing_one_is_given_up(store, monkeypatch):
     monkeypatch.setattr(mailbox, "RETRY", 0)
-    box, (_, _, one, _) = mailbox.Mailbox(store._database, lease=0.6), await team(store)
+    monkeypatch.setattr(mailbox, "_now", lambda connection: now)
+    now = 0.0
+    box, (_, _, one, _) = mailbox.Mailbox(store._database, lease=0.06), await team(store)
     await box.send("Slow.", to=one.id)
 
     async def fail(message):
         raise ValueError("No tape.")
 
+    def renewed(connection):
+        return connection.scalar(select(mailbox.mail.c.free_at)) > now
+
     async def slow(message):
-        await asyncio.sleep(0.8)
-        await box.work(fail, until_idle=True)
+        nonlocal now
+        for _ in range(3):
+            now += 100
+            await eventually(lambda: store._database.read(renewed), 10)
+            await box.work(fail, until_idle=True)
 
     await box.work(slow, until_idle=True)
     await box.send("Hopeless.", to=one.id)

@@ -5,8 +5,7 @@ import itertools
 
 import pytest
 
-from tests.store.marks import sqlite_only
-from tests.store.test_live import quick
+from tests.store.marks import quick, sqlite_only
 from voiceagents import Agent, DatabaseError, ModelError, ToolError, ToolResult, VoiceApp, tool
 from voiceagents.store import mailbox
 from voiceagents.testing import call_tool

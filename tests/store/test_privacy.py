@@ -9,8 +9,7 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from tests.store.marks import sqlite_only
-from tests.store.test_records import newest, typed_call
+from tests.store.marks import newest, sqlite_only, typed_call
 from voiceagents import (
     Agent,
     AgentDefinition,

@@ -3,8 +3,13 @@ import subprocess
 import sys
 from contextlib import contextmanager
 
+import pytest
+
 from tests.store import processes
 from voiceagents import AgentDefinition, Store
+from voiceagents.store import mailbox
+
+pytestmark = pytest.mark.slow
 
 
 @contextmanager
@@ -46,7 +51,7 @@ async def test_kill_9_during_writes_loses_nothing_committed_and_leaves_nothing_h
     assert (await store.calls.audio(call.id)).frame.samples.any()
 
 
-async def test_mail_whose_worker_is_killed_is_handled_once_by_another(store):
+async def test_mail_whose_worker_is_killed_is_handled_once_by_another(store, monkeypatch):
     clerk = await store.agents.create(AgentDefinition(name="clerk"))
     sent = await store.mailbox.send("Post the letter.", to=clerk.id)
     handled = []
@@ -59,8 +64,8 @@ async def test_mail_whose_worker_is_killed_is_handled_once_by_another(store):
         assert worker.stdout.readline().split() == ["holding", str(sent.id)]
         await store.mailbox.work(handle, until_idle=True)
         assert not handled
-    async with asyncio.timeout(30):
-        while not handled:
-            await asyncio.gather(*(store.mailbox.work(handle, until_idle=True) for _ in range(3)))
+    now = mailbox._now
+    monkeypatch.setattr(mailbox, "_now", lambda connection: now(connection) + 3600)  # its lease
+    await asyncio.gather(*(store.mailbox.work(handle, until_idle=True) for _ in range(3)))
     [message] = await store.mailbox.list(clerk.id)
     assert (handled, message.state, message.result) == ([(sent.id, 2)], "done", "Posted.")

@@ -2,8 +2,7 @@
 
 import pytest
 
-from tests.store.marks import sqlite_only
-from tests.store.test_live import prompt_of, quick
+from tests.store.marks import prompt_of, quick, sqlite_only
 from voiceagents import (
     Agent,
     AgentDefinition,

@@ -1,22 +1,17 @@
 import asyncio
-import sqlite3
-from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 
 import numpy as np
 import pytest
 
-from tests.store.marks import HOSTILE, postgresql_only, sqlite_only
+from tests.store.marks import HOSTILE, newest, outage, postgresql_only, sqlite_only, typed_call
 from voiceagents import (
     Agent,
     AudioFrame,
-    CallDetails,
     ErrorEvent,
     NotFoundError,
-    TextTransport,
     TurnMetricsEvent,
     Verdict,
-    VoiceApp,
     guardrail,
     tool,
 )
@@ -26,11 +21,6 @@ from voiceagents.testing import ScriptedLLM, Simulation, call_tool, on_virtual_t
 
 STAGES = ("stt_ms", "tools_ms", "llm_ms", "tts_ms", "wait_ms")
 SPEECH = ("agent", "filler")
-
-
-async def newest(store):
-    [summary], _ = await store.calls.list(limit=1)
-    return await store.calls.get(summary.id), await store.calls.audio(summary.id)
 
 
 def stretches(audio, channel):
@@ -101,13 +91,6 @@ def test_jitter_a_stall_and_early_speech_leave_the_callers_audio_whole_and_in_pl
     assert np.array_equal(audio.frame.samples[:, 0], spoken)
 
 
-async def typed_call(store, text, **details):
-    transport = TextTransport([text])
-    transport.details = CallDetails(**details)
-    llm = ScriptedLLM(lambda request: request.chat.last_user_text, delay=0, token_delay=0)
-    await VoiceApp(Agent(), llm=llm, observers=[store.recorder()]).run(transport)
-
-
 async def test_calls_at_once_keep_their_own_records_whatever_their_text_and_ids(store):
     odd = HOSTILE + "\0\ud800"
     metadata = {"query": {"access_token": "abc", "shop": odd}, "when": object}
@@ -162,23 +145,6 @@ async def test_the_record_is_never_a_second_behind_and_stays_deleted(store):
     assert await store.calls.list() == ([], 0)
     count = "SELECT count(*) FROM voiceagents_call_audio"
     assert await store._database.read(lambda db: db.exec_driver_sql(count).scalar()) == 0
-
-
-@contextmanager
-def outage(url, request):
-    """SQLite hangs, behind another writer. PostgreSQL drops and refuses connections."""
-    if url.startswith("sqlite"):
-        with closing(sqlite3.connect(url.removeprefix("sqlite:///"))) as other:
-            other.execute("BEGIN IMMEDIATE")
-            yield
-        return
-    server, name = request.getfixturevalue("postgres"), url.rpartition("/")[2]
-    server.sql(f"ALTER DATABASE {name} ALLOW_CONNECTIONS false")
-    server.sql(f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = '{name}'")
-    try:
-        yield
-    finally:
-        server.sql(f"ALTER DATABASE {name} ALLOW_CONNECTIONS true")
 
 
 @on_virtual_time

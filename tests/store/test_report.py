@@ -1,11 +1,13 @@
 import pytest
 
 from tests.server.browser import chromium, find_chromium
-from tests.speech import missing
 from tests.store.marks import HOSTILE
+from tests.support.programs import missing
 from voiceagents import Agent, CallDetails, Store, tool
 from voiceagents.store.report import render
 from voiceagents.testing import ScriptedLLM, Simulation, call_tool, on_virtual_time
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture

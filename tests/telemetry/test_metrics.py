@@ -25,6 +25,7 @@ def value(text, name, **labels):
     return sum(s.value for s in samples if s.name == f"voiceagents_{name}" and s.labels == labels)
 
 
+@pytest.mark.slow
 async def test_the_server_counts_calls_and_turns_with_nothing_that_was_said():
     script = {"": (call_tool("zebra_tool", what="zebra"), "A zebra.")}
     async with serving(make_app(Agent(id="zebra"), script)) as site:
@@ -49,6 +50,7 @@ async def test_the_server_counts_calls_and_turns_with_nothing_that_was_said():
     assert "zebra" not in after
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "headers", "allowed"),
     [
@@ -70,6 +72,7 @@ async def test_metrics_are_for_this_machine_or_the_token_and_never_for_callers(
     assert (status == 200, "voiceagents_calls_live" in text) == (allowed, allowed)
 
 
+@pytest.mark.slow
 async def test_a_port_of_its_own_follows_the_same_rules(monkeypatch):
     with pytest.raises(ConfigError, match="VOICEAGENTS_TOKEN"):
         # Loopback in fact, but not by its looks.

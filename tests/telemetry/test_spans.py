@@ -94,6 +94,7 @@ async def test_nothing_that_was_said_is_in_a_span_unless_asked_for():
     }
 
 
+@pytest.mark.slow
 async def test_the_trace_flag_sends_a_calls_spans_to_the_collector(monkeypatch):
     names = []
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from tests.livekit.tones import RATE, LoudnessVAD
-from tests.server.harness import eventually
+from tests.support.waiting import eventually
 from tests.vendors.deepgram_server import FluxServer, NovaServer
 from tests.vendors.loopback import KEY, speech
 from tests.vendors.realtime_server import RealtimeServer

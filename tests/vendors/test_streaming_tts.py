@@ -8,7 +8,7 @@ from functools import partial
 
 import pytest
 
-from tests.server.harness import eventually
+from tests.support.waiting import eventually
 from tests.vendors.cartesia_server import CartesiaServer
 from tests.vendors.loopback import KEY, level, sounded
 from tests.vendors.realtime_server import RealtimeServer
