@@ -29,7 +29,9 @@ YES = {
         | Please proceed. | You got it.""",
     MOVE: "Yes, Friday is perfect. | Friday works.",
     CANCEL: "Yes, cancel it. | Go ahead and cancel it. | Yes, I want to cancel.",
-    PLAN: "Yes, premium.",
+    PLAN: "Yes, premium. | Yes, if you could, please. | Yeah, that's the right plan.",
+    Proposal("issue_refund", "A refund of $42.50."): "Yes, refund it. | Yeah, forty-two fifty.",
+    Proposal("update_address", "To 5 Elm Road."): "Yes, please move it.",
     WIRE: "Yes, pay 500 dollars.",
 }
 NO = {
@@ -48,7 +50,7 @@ UNCLEAR = {
         | Right. | Tuesday. | Yes, 4 PM. | Yes, at 4. | Yes, outside. | Okay, let me think.
         | Yes, pay it. | Oh, great. | Yes 👎 | Yes, нет. | Why not?""",
     PAY: "Yes, to savings. | Yes, from the water company. | Yes, refund it. | Yes, 45 euros.",
-    MOVE: "Yes, Monday is good. | Monday works.",
+    MOVE: "Yes, change that. | Yes, Monday is good. | Monday works.",
     CANCEL: "Yes, keep it. | Yes, order it. | Cancel that.",
     PLAN: "Basic is fine. | Yes, basic.",
     SWAP: "Tuesday is fine. | Yes, Tuesday.",

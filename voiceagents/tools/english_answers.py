@@ -27,6 +27,7 @@ _SPELLINGS = [
         (r"\$(\d+(?:\.\d+)?)", r"\1 dollars"),
         (r"£(\d+(?:\.\d+)?)", r"\1 pounds"),
         (r"€(\d+(?:\.\d+)?)", r"\1 euros"),
+        (r"\b ?o'?clock\b", ""),
         (r"\b(?:uh[ -]?uh|nuh[ -]?uh|mm-mm)\b", "no"),
         (r"\b(?:uh[ -]?huh|mm?[ -]?hm+)\b", "yes"),
     )
@@ -85,12 +86,13 @@ _PHRASES = {
     _Part.MILD: (f"(?:sure|why not|all right|okey dokey) |(?!right){_GOOD}{_FOR_ME}",),
     _Part.POLITE: (
         "(?:please|thanks|thank you|many thanks|cheers)(?: (?:very|so) much| a lot| kindly)? ",
-        f"(?:{_WE})?(?:really )?appreciate (?:it|that) |much appreciated |if you would ",
+        f"(?:{_WE})?(?:really )?appreciate (?:it|that) |much appreciated |if you (?:would|could) ",
         "(?:sir|madam|miss|dear|mate|man|then|now|right|u[hm]+|erm?|oh|ah|well|so|and) ",
         "no (?:problem|worries) ",
     ),
     _Part.RIDER: (
-        f"{_THAT}is (?:{_GOOD}|it )|it (?:is|does) |you (?:can|may|should) |{_WE}(?:would|am) ",
+        f"{_THAT}is (?:{_GOOD}|it |everything |the (?:right|correct) [a-z]+ )",
+        f"it (?:is|does) |you (?:can|may|should) |{_WE}(?:would|am) ",
         "(?:good)?bye |see you(?: then| soon| there)? |VERB (?:away )?",
         "(?:(?:that|it) is )?(?:(?:back )?on )?(?:the |my |that )?(?:new |right )?DETAIL ",
         "DETAIL it is ",
@@ -107,7 +109,8 @@ _WRY = re.compile(
 )
 _DOUBT = re.compile(
     r"\b(?:not (?:\w+ )?(?:sure|certain|know|catch|hear|understand|get that)|no idea"
-    r"|repeat|(?:say|read) (?:\w+ ){0,3}again|what was that|no problem|no worries|why not)\b"
+    r"|repeat|(?:say|read) (?:\w+ ){0,3}again|what was that|no problem|no worries"
+    r"|why not|if you (?:would|could) (?:please )?$)(?!\w)"
 )
 _OBJECTION = re.compile(
     r"\b(?:no|nope|nah|not|never|negative|wrong|incorrect|wait|stop|hold|hang on|cancel|forget"
@@ -122,7 +125,12 @@ _QUESTION = re.compile(
     r"\b(?:what|when|where|which|who|why|how|(?:is|does|will|would|can|could|do) "
     r"(?:that|it|this|there|you|i|we))(?: \w+){2,}"
 )
-_SAME_ACT = ("book reserve schedule sign put", "pay charge send transfer", "order buy place")
+_SAME_ACT = (
+    "book reserve schedule sign put",
+    "pay charge send transfer",
+    "order buy place",
+    "change update move switch reschedule",
+)
 _UNDOING = {"cancel", "delete", "remove", "close", "stop", "end", "undo"}
 _CHANGING = re.compile(
     r"\b(?:move|change|switch|swap|replace|update|(?:up|down)grade"
@@ -142,7 +150,9 @@ class Reading:
         self._plain = _spaced(words)
         self._new = _spaced([word for word in words if word not in known])
         mark = "THING" if self._undoing else "DETAIL"
-        verbs = self._undoing or _verbs(name)
+        verbs = self._undoing or _verbs(name, known)
+        # "Change it" may be meant of the read-back, even where that is of a change.
+        self._changes, verbs = "change" in verbs, verbs - {"change"}
         self._forms = set(
             _marked(words, partial(_echo, known, _wanted(name, known), name[1:]), verbs, mark)
         )
@@ -167,6 +177,7 @@ class Reading:
     def objects(self) -> bool:
         """It refuses, corrects, sets a condition or asks something."""
         rest = _DOUBT.sub("", self._plain)
+        rest = rest.replace("change ", "") if self._changes else rest
         if self._undoing:  # its reasons are given in words that would object to anything else
             rest = re.sub(
                 rf"(?<!not )\b(?:{'|'.join(self._undoing)}|not (?:need|want))\b", "", rest
@@ -190,6 +201,9 @@ def _with_figures(words: list[str], known: list[str]) -> list[str]:
     """The read-back's numbers, where the recogniser spelt them out."""
     text = f" {_spaced(words)}"
     numbers = {word for word in known if word.isdecimal() and len(word) < 10}
+    for figure in (word for word in known if re.fullmatch(r"\d{1,9}[.:]\d\d", word)):
+        halves = " ".join(num2words(int(half)) for half in re.split("[.:]", figure))
+        text = text.replace(f" {_spaced(_words(halves))}", f" {figure} ")  # "two thirty"
     for figure in sorted(numbers, key=int, reverse=True):
         spelt = _spaced(_words(num2words(int(figure))))
         for form in (spelt, spelt.replace(" and ", " ")):
@@ -197,10 +211,11 @@ def _with_figures(words: list[str], known: list[str]) -> list[str]:
     return text.split()
 
 
-def _verbs(name: list[str]) -> set[str]:
+def _verbs(name: list[str], known: list[str]) -> set[str]:
     acts = [act.split() for act in _SAME_ACT]
     alike = [act for act in acts if any(word.startswith(tuple(act)) for word in name)]
-    return {*name[:1], *(verb for act in alike for verb in act)}
+    said = {word for word in known[:3] if any(word in act for act in acts)}  # "I will move..."
+    return {*name[:2], *said, *(verb for act in alike for verb in act)}
 
 
 def _wanted(name: list[str], known: list[str]) -> Sequence[int]:
@@ -239,7 +254,7 @@ def _echo(known: list[str], starts: Sequence[int], nouns: list[str], words: list
         pairs = enumerate(zip(words, known[start:], strict=False))
         size = next((n for n, (a, b) in pairs if a != b), min(len(words), len(known) - start))
         best = max(best, size)
-    if best == 1 and words[0][0].isdigit() and sum(word[0].isdigit() for word in known) > 1:
+    if best == 1 and words[0].isdigit() and sum(word[0].isdigit() for word in known) > 1:
         return 0  # it may be meant in place of another number
     return best if best and _names_something(words[:best]) else 0
 
