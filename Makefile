@@ -12,7 +12,7 @@ demo: $(INSTALLED)
 
 # The slow tests run one at a time, since many of them depend on the real clock.
 test: test-fast
-	$(BIN)/pytest -m slow
+	$(BIN)/pytest -m slow --durations 10
 
 test-fast: $(INSTALLED)
 	$(BIN)/pytest -m "not slow" --numprocesses auto --maxprocesses 4 --dist worksteal

@@ -118,9 +118,9 @@ async def test_a_refused_key_is_neither_quoted_nor_tried_again(server):
     with pytest.raises(ModelError, match=r"401, Bad credentials: \w+ \[key\]\. Pass api_key="):
         await server.stt(api_key="not-the-right-key").load()
     server.refusals += [403, 403]
-    async with aclosing(server.stt().for_call()):
-        await eventually(lambda: len(server.refusals) == 1)
-        await asyncio.sleep(0.05)
+    async with aclosing(server.stt().for_call()) as own:
+        await eventually(lambda: len(server.refusals) == 1 and not own._pool._links)
+        assert own._pool._refill is None
     assert server.refusals == [403]
 
 
