@@ -1,6 +1,8 @@
 """Streamed speech."""
 
+import asyncio
 import re
+import time
 from collections.abc import AsyncGenerator, Mapping
 from typing import Any, Literal
 
@@ -13,6 +15,9 @@ from voiceagents_plugins.openai.server import Answer, Server
 from voiceagents_plugins.openai.wav import Decoder, Format
 
 _COMPATIBLE_ALIAS = "tts-1"  # what compatible servers call their own default model
+# Each piece of audio costs about the same to pass on, whatever its length. So once the voice is
+# this far ahead of real time, the pieces are left to gather in the socket.
+_WELL_AHEAD_SECONDS, _GATHER_SECONDS = 0.4, 0.15
 _PLAYABLE = re.compile(r"^$|wav|pcm|l16|raw|octet-stream")
 
 
@@ -82,14 +87,17 @@ class TTS(voiceagents.TTS):
                     body = (await answer.read()).decode(errors="replace")
                     kind += f" ({summary(self._server.address.redact(body))})"
                 raise self._unplayable(kind)
-            silent = True
+            silent, lasts_until = True, 0.0
             try:
                 decoder = Decoder(self._stated_format(answer))
                 while data := await answer.read():
                     for frame in decoder.push(data):
                         silent = False
                         answer.progress()
+                        lasts_until = max(lasts_until, time.monotonic()) + frame.duration
                         yield frame
+                    if lasts_until - time.monotonic() > _WELL_AHEAD_SECONDS and not answer.whole:
+                        await asyncio.sleep(_GATHER_SECONDS)
             except ValueError as error:
                 raise self._unplayable(str(error)) from None
         if silent and has_words(text):
