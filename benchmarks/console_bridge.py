@@ -22,7 +22,7 @@ from websockets import ConnectionClosed
 from websockets.asyncio.server import serve
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
-from tests.microphone.pulse import RATE, pulse_server
+from tests.support.pulse import RATE, pulse_server
 from tests.support.waiting import eventually
 
 LOUD = 500

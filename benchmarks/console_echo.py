@@ -11,9 +11,9 @@ from itertools import cycle, islice
 
 import numpy as np
 
-from tests.microphone.calls import OFFER, REPLIES, STORY, greeted, speaking_app, synthesise
-from tests.microphone.pulse import RATE, pulse_server
-from tests.speech import recordings
+from tests.support.microphone_calls import OFFER, REPLIES, STORY, greeted, speaking_app, synthesise
+from tests.support.pulse import RATE, pulse_server
+from tests.support.recordings import recordings
 from voiceagents_plugins import piper
 from voiceagents_plugins.microphone import MicrophoneTransport
 from voiceagents_plugins.microphone.transport import BUFFER

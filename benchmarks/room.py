@@ -20,7 +20,7 @@ from aiohttp import WSMsgType, web
 from livekit import api, rtc
 
 sys.path.append(str(Path(__file__).parents[1]))
-from tests.livekit.local_server import LocalServer
+from tests.support.livekit_server import LocalServer
 from voiceagents_plugins.livekit.commands import quieten_sdk
 
 RATE = 16_000

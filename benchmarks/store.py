@@ -12,7 +12,7 @@ import statistics
 import tempfile
 import time
 
-from tests.store.postgres import Postgres
+from tests.support.postgres import Postgres
 from voiceagents import Store
 
 NAMES = ("desk", "billing", "sales", "support")

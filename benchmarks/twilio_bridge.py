@@ -20,7 +20,7 @@ from voiceagents import AudioFrame, Resampler, serve
 from voiceagents.server import mulaw
 
 sys.path.append(str(Path(__file__).parents[1]))
-from tests.server import carrier
+from tests.support import carrier
 
 with socket.create_server(("127.0.0.1", 0)) as probe:
     PORT = probe.getsockname()[1]

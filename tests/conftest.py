@@ -8,8 +8,6 @@ import huggingface_hub
 import onnxruntime
 import pytest
 
-pytest_plugins = ["tests.support.offline"]
-
 SLOW_TIMEOUT = 600  # seconds: the first test to use a model downloads it
 SLOW_FIXTURES = {"browser", "server"}
 SLOW_DEEDS = [

@@ -52,4 +52,4 @@ def test_what_tests_share_comes_from_the_support_folder():
     for file in TESTS.rglob("*.py"):
         for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
             if isinstance(node, ast.ImportFrom) and node.module.split(".")[0] == "tests":
-                assert "test_" not in node.module and "conftest" not in node.module, file
+                assert node.module.startswith("tests.support"), file

@@ -28,7 +28,7 @@ def journal(tmp_path):
 
 @pytest.fixture
 def command(journal):
-    return [sys.executable, Path(__file__).parents[1] / "mcp_server.py", journal]
+    return [sys.executable, Path(__file__).parents[1] / "support" / "mcp_server.py", journal]
 
 
 async def use(toolset, name, **arguments):

@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 import pytest
 
-from tests.speech import recordings
+from tests.support.recordings import recordings
 from voiceagents import LISTENING_RATE, ModelError, ModelUnavailableError
 from voiceagents.testing import on_virtual_time
 from voiceagents_plugins import silero

@@ -4,8 +4,8 @@ import numpy as np
 import onnx
 import pytest
 
-from tests.speech import recordings
 from tests.support.programs import missing
+from tests.support.recordings import recordings
 from voiceagents import AudioFrame, ModelError, ModelUnavailableError
 from voiceagents_plugins import smart_turn
 from voiceagents_plugins.smart_turn._features import log_mel

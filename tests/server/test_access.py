@@ -5,7 +5,7 @@ import pytest
 from starlette.applications import Starlette
 from starlette.routing import Mount
 
-from tests.server.harness import TOKEN, FakeSocket, hosting, make_app, serving
+from tests.support.web import TOKEN, FakeSocket, hosting, make_app, serving
 from voiceagents import Agent, CallDetails, ConfigError, ServerLimits, asgi_app, serve, tool
 from voiceagents.testing import call_tool
 

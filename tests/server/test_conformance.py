@@ -10,9 +10,9 @@ import aiohttp
 import numpy as np
 import pytest
 
-from tests.server import carrier
-from tests.server.harness import serving
+from tests.support import carrier
 from tests.support.phone import dial, reference_decode, reference_encode
+from tests.support.web import serving
 from voiceagents import AudioFrame
 from voiceagents.testing import FarEnd, check_transport
 

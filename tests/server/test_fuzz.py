@@ -5,9 +5,9 @@ import random
 
 import pytest
 
-from tests.server import carrier
-from tests.server.harness import FakeSocket, make_app
+from tests.support import carrier
 from tests.support.waiting import eventually
+from tests.support.web import FakeSocket, make_app
 from voiceagents import ServerLimits, asgi_app
 
 ODD = [None, True, -1, 1e999, 10**400, "", "#", "\ud800", "é=", "A" * 999, [], [[]], {}, {"a": {}}]

@@ -12,8 +12,8 @@ import pytest
 from starlette.applications import Starlette
 from starlette.routing import Mount
 
-from tests.server.harness import LoudnessVAD, hosting, make_app, serving, visiting
 from tests.support.waiting import PATIENCE, eventually
+from tests.support.web import LoudnessVAD, hosting, make_app, serving, visiting
 from voiceagents import ConfigError, ModelError, ServerLimits, asgi_app, serve
 
 pytestmark = pytest.mark.slow
@@ -100,7 +100,7 @@ async def test_the_mounted_example_lets_in_only_those_who_sign_in(monkeypatch):
 @asynccontextmanager
 async def command(tmp_path):
     (app := tmp_path / "app.py").write_text(
-        "from tests.server.harness import make_app\napp = make_app()"
+        "from tests.support.web import make_app\napp = make_app()"
     )
     process = await asyncio.create_subprocess_exec(
         *(sys.executable, "-m", "voiceagents", "serve", str(app), "--port", "0"),

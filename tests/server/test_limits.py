@@ -3,7 +3,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from tests.server.harness import FakeSocket, ToneTTS, hosting, make_app, serving
+from tests.support.web import FakeSocket, ToneTTS, hosting, make_app, serving
 from voiceagents import Agent, ConfigError, ServerLimits, asgi_app
 from voiceagents.server.refusals import Refusal
 

@@ -13,8 +13,11 @@ from playwright.async_api import expect
 from starlette.applications import Starlette
 from starlette.routing import Mount
 
-from tests.server.browser import chromium, find_chromium
-from tests.server.harness import (
+from tests.support.browser import chromium, find_chromium
+from tests.support.ports import free_port
+from tests.support.programs import missing
+from tests.support.waiting import PATIENCE, eventually
+from tests.support.web import (
     TOKEN,
     RecordingSTT,
     ToneTTS,
@@ -24,9 +27,6 @@ from tests.server.harness import (
     serving,
     tone,
 )
-from tests.support.ports import free_port
-from tests.support.programs import missing
-from tests.support.waiting import PATIENCE, eventually
 from voiceagents import Agent, AudioFrame, ServerLimits, asgi_app, tool, write_wav
 from voiceagents.testing import ScriptedLLM, call_tool
 

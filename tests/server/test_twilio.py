@@ -8,9 +8,11 @@ import pytest
 from starlette.applications import Starlette
 from starlette.routing import Mount
 
-from tests.server import carrier
-from tests.server.carrier import AUTH_TOKEN, signed
-from tests.server.harness import (
+from tests.support import carrier
+from tests.support.carrier import AUTH_TOKEN, signed
+from tests.support.phone import TUNNEL, dial, reference_decode, reference_encode
+from tests.support.waiting import eventually
+from tests.support.web import (
     TOKEN,
     RecordingSTT,
     ToneTTS,
@@ -20,8 +22,6 @@ from tests.server.harness import (
     serving,
     tone,
 )
-from tests.support.phone import TUNNEL, dial, reference_decode, reference_encode
-from tests.support.waiting import eventually
 from voiceagents import Agent, AudioFrame, ServerLimits, asgi_app, end_call
 from voiceagents.server import mulaw, twilio_stream
 from voiceagents.testing import call_tool

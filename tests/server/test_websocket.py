@@ -6,8 +6,8 @@ import numpy as np
 import psutil
 import pytest
 
-from tests.server.harness import RecordingSTT, ToneTTS, make_app, pitch_and_duration, serving, tone
 from tests.support.waiting import eventually
+from tests.support.web import RecordingSTT, ToneTTS, make_app, pitch_and_duration, serving, tone
 from voiceagents import Agent, AudioFrame, ServerLimits, end_call
 from voiceagents.server.direct import DirectProtocol
 from voiceagents.server.websocket import WebSocketLine

@@ -6,9 +6,9 @@ import shlex
 
 import pytest
 
-from tests.store.marks import POSTGRESQL, parser
-from tests.store.postgres import Postgres, find_programs
+from tests.support.postgres import Postgres, find_programs
 from tests.support.programs import missing
+from tests.support.store import POSTGRESQL, parser
 from voiceagents import Store
 from voiceagents.cli import _run
 from voiceagents.cli.output import Printer

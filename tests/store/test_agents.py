@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from tests.store.marks import HOSTILE, sqlite_only
+from tests.support.store import HOSTILE, sqlite_only
 from voiceagents import (
     AgentDefinition,
     ConfigError,

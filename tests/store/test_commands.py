@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from tests.command import run
-from tests.store.marks import HOSTILE, parser, sqlite_only
+from tests.support.command import run
+from tests.support.store import HOSTILE, parser, sqlite_only
 from voiceagents import (
     CallDetails,
     ConfigError,

@@ -15,8 +15,8 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import text
 
-from tests.store.marks import postgresql_only, sqlite_only
-from tests.store.postgres import PASSWORD
+from tests.support.postgres import PASSWORD
+from tests.support.store import postgresql_only, sqlite_only
 from voiceagents import AgentDefinition, ConfigError, DatabaseError, Store, replay
 from voiceagents.store import migrations, schema
 from voiceagents.store.report import render

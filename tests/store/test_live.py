@@ -5,8 +5,8 @@ import asyncio
 import pytest
 from sqlalchemy import select
 
-from tests.command import EXAMPLES
-from tests.store.marks import (
+from tests.support.command import EXAMPLES
+from tests.support.store import (
     HOSTILE,
     newest,
     outage,

@@ -5,7 +5,7 @@ import itertools
 
 import pytest
 
-from tests.store.marks import quick, sqlite_only
+from tests.support.store import quick, sqlite_only
 from voiceagents import Agent, DatabaseError, ModelError, ToolError, ToolResult, VoiceApp, tool
 from voiceagents.store import mailbox
 from voiceagents.testing import call_tool

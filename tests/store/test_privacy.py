@@ -9,7 +9,7 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from tests.store.marks import newest, sqlite_only, typed_call
+from tests.support.store import newest, sqlite_only, typed_call
 from voiceagents import (
     Agent,
     AgentDefinition,

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from tests.store import processes
+from tests.support import store_processes
 from voiceagents import AgentDefinition, Store
 from voiceagents.store import mailbox
 
@@ -14,7 +14,7 @@ pytestmark = pytest.mark.slow
 
 @contextmanager
 def killed_afterwards(name):
-    command = [sys.executable, processes.__file__, name]
+    command = [sys.executable, store_processes.__file__, name]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
             yield process

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.store.marks import prompt_of, quick, sqlite_only
+from tests.support.store import prompt_of, quick, sqlite_only
 from voiceagents import (
     Agent,
     AgentDefinition,

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 import numpy as np
 import pytest
 
-from tests.store.marks import HOSTILE, newest, outage, postgresql_only, sqlite_only, typed_call
+from tests.support.store import HOSTILE, newest, outage, postgresql_only, sqlite_only, typed_call
 from voiceagents import (
     Agent,
     AudioFrame,

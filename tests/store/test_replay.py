@@ -1,6 +1,6 @@
 import pytest
 
-from tests.store.marks import sqlite_only
+from tests.support.store import sqlite_only
 from voiceagents import Agent, TurnMetricsEvent, TurnOptions, UserMessageEvent, replay
 from voiceagents.testing import ScriptedLLM, Simulation, on_virtual_time
 

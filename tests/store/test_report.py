@@ -1,8 +1,8 @@
 import pytest
 
-from tests.server.browser import chromium, find_chromium
-from tests.store.marks import HOSTILE
+from tests.support.browser import chromium, find_chromium
 from tests.support.programs import missing
+from tests.support.store import HOSTILE
 from voiceagents import Agent, CallDetails, Store, tool
 from voiceagents.store.report import render
 from voiceagents.testing import ScriptedLLM, Simulation, call_tool, on_virtual_time

@@ -4,8 +4,8 @@ import io
 
 import soundfile
 
-from tests.server import carrier
-from tests.server.carrier import signed
+from tests.support import carrier
+from tests.support.carrier import signed
 
 TUNNEL = {"Host": "tunnel.example", "X-Forwarded-For": "192.0.2.7"}
 RAW = {"format": "RAW", "subtype": "ULAW", "samplerate": 8000}

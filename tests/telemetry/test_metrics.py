@@ -2,7 +2,7 @@ import pytest
 from prometheus_client import REGISTRY
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.server.harness import TOKEN, make_app, serving, visiting
+from tests.support.web import TOKEN, make_app, serving, visiting
 from voiceagents import Agent, CallDetails, ConfigError, Metrics, TurnMetricsEvent, serve_metrics
 from voiceagents.telemetry import STAGES, metrics
 from voiceagents.testing import ScriptedLLM, Simulation, call_tool, on_virtual_time

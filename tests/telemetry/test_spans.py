@@ -10,7 +10,7 @@ from starlette.applications import Starlette
 from starlette.responses import Response
 from starlette.routing import Route
 
-from tests.server.harness import hosting
+from tests.support.web import hosting
 from voiceagents import (
     Agent,
     TextTransport,
