@@ -11,7 +11,8 @@ from pathlib import Path
 import soundfile
 from faster_whisper.vad import VadOptions, get_speech_timestamps
 
-from voiceagents import LISTENING_RATE, AudioError, read_audio
+from voiceagents import AudioError, read_audio
+from voiceagents.toolkit import LISTENING_RATE
 from voiceagents_plugins import whisper
 
 UNPADDED = VadOptions(min_silence_duration_ms=200, speech_pad_ms=0)

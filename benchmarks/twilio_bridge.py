@@ -16,8 +16,9 @@ import uvloop
 from aiohttp import web
 from bot import app, args
 
-from voiceagents import AudioFrame, Resampler, serve
+from voiceagents import AudioFrame, serve
 from voiceagents.server import mulaw
+from voiceagents.toolkit import Resampler
 
 sys.path.append(str(Path(__file__).parents[1]))
 from tests.support import carrier

@@ -20,8 +20,9 @@ import numpy as np
 import soundfile
 from faster_whisper import WhisperModel
 
-from voiceagents import LISTENING_RATE, Agent, AudioFrame
+from voiceagents import Agent, AudioFrame
 from voiceagents.testing import ScriptedLLM, Simulation, on_virtual_time
+from voiceagents.toolkit import LISTENING_RATE
 from voiceagents_plugins import silero, smart_turn, whisper
 from voiceagents_plugins._cores import model_threads
 

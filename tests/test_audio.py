@@ -10,12 +10,12 @@ from voiceagents import (
     AudioError,
     AudioFrame,
     FileTransport,
-    Resampler,
     Transport,
     read_audio,
 )
 from voiceagents.testing import SimulatedSTT, SimulatedVAD, on_virtual_time
 from voiceagents.testing.models import sound
+from voiceagents.toolkit import Resampler
 
 
 def tone(rate, channels=1, seconds=1.0):

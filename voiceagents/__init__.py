@@ -14,9 +14,7 @@ from voiceagents.agents.sensitive import SensitiveNumbers
 from voiceagents.agents.skills import Skill
 from voiceagents.agents.task import AgentTask
 from voiceagents.agents.templates import Prompt, PromptSource
-from voiceagents.allowance import Allowance
-from voiceagents.audio import LISTENING_RATE, AudioFrame, Resampler, Samples
-from voiceagents.characters import well_formed
+from voiceagents.audio import AudioFrame, Samples
 from voiceagents.chat import (
     ChatContext,
     ChatItem,
@@ -32,16 +30,12 @@ from voiceagents.chat import (
 from voiceagents.errors import (
     AudioError,
     BlockedError,
-    CallEnded,
     ConfigError,
     ModelError,
     ModelUnavailableError,
     StopResponse,
     ToolError,
     VoiceAgentsError,
-    describe,
-    hide_secrets,
-    loggable,
 )
 from voiceagents.events import (
     AgentCaptionEvent,
@@ -60,7 +54,6 @@ from voiceagents.events import (
     IdleEvent,
     LimitEvent,
     NotUnderstoodEvent,
-    OnEvent,
     OutputEvent,
     OverlapEvent,
     ToolCallEvent,
@@ -71,9 +64,6 @@ from voiceagents.events import (
     UserMessageEvent,
     UserStateEvent,
 )
-from voiceagents.files import read_text
-from voiceagents.logs import get_logger
-from voiceagents.models.continuous import ContinuousSTT, STTStream
 from voiceagents.models.fallback import Fallback
 from voiceagents.models.protocols import (
     LLM,
@@ -81,7 +71,6 @@ from voiceagents.models.protocols import (
     TTS,
     VAD,
     LLMOutput,
-    Model,
     Transcript,
     TurnDetector,
     Word,
@@ -95,9 +84,8 @@ from voiceagents.session.handles import Handle, SpeechHandle
 from voiceagents.session.limits import Limits
 from voiceagents.session.observer import LLMRequest, Observer
 from voiceagents.session.session import AgentSession
-from voiceagents.signals import on_signals
 from voiceagents.store.errors import ConflictError, DatabaseError, NotFoundError, StoreError
-from voiceagents.streams import Channel, alongside
+from voiceagents.streams import alongside
 from voiceagents.tools.approval import ApprovalRequest
 from voiceagents.tools.tool import Tool, Toolset, tool
 from voiceagents.transports.audio_files import read_audio, write_wav
@@ -105,7 +93,6 @@ from voiceagents.transports.base import (
     Away,
     CallDetails,
     Hush,
-    Input,
     KeepTurn,
     Keypad,
     Talker,
@@ -143,7 +130,6 @@ else:
 
 
 __all__ = [
-    "LISTENING_RATE",
     "LLM",
     "STT",
     "TTS",
@@ -156,7 +142,6 @@ __all__ = [
     "AgentSession",
     "AgentStateEvent",
     "AgentTask",
-    "Allowance",
     "ApprovalEvent",
     "ApprovalRequest",
     "ApprovalRequestEvent",
@@ -165,9 +150,7 @@ __all__ = [
     "Away",
     "BlockedError",
     "CallDetails",
-    "CallEnded",
     "CallRecord",
-    "Channel",
     "ChatContext",
     "ChatItem",
     "ChatMessage",
@@ -177,7 +160,6 @@ __all__ = [
     "ConfigError",
     "ConfigUpdateEvent",
     "ConflictError",
-    "ContinuousSTT",
     "DatabaseError",
     "Delegate",
     "ErrorEvent",
@@ -192,7 +174,6 @@ __all__ = [
     "HandoffEvent",
     "Hush",
     "IdleEvent",
-    "Input",
     "KeepTurn",
     "Keypad",
     "LLMOutput",
@@ -201,22 +182,18 @@ __all__ = [
     "Limits",
     "Mail",
     "Metrics",
-    "Model",
     "ModelError",
     "ModelUnavailableError",
     "NotFoundError",
     "NotUnderstoodEvent",
     "Observer",
-    "OnEvent",
     "OutputEvent",
     "OverlapEvent",
     "Progress",
     "Prompt",
     "PromptConfig",
     "PromptSource",
-    "Resampler",
     "RunResult",
-    "STTStream",
     "Samples",
     "SensitiveNumbers",
     "ServerLimits",
@@ -253,21 +230,14 @@ __all__ = [
     "Worker",
     "alongside",
     "asgi_app",
-    "describe",
     "end_call",
-    "get_logger",
     "guardrail",
     "handoff",
-    "hide_secrets",
-    "loggable",
-    "on_signals",
     "read_audio",
-    "read_text",
     "replay",
     "serve",
     "serve_metrics",
     "tool",
     "tracing",
-    "well_formed",
     "write_wav",
 ]

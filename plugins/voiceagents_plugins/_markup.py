@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import cache
 
-from voiceagents import ToolCall, well_formed
+from voiceagents import ToolCall
+from voiceagents.toolkit import well_formed
 
 # No marker below may hold another, or the result would depend on how the stream is split.
 _THOUGHTS = {

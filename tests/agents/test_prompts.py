@@ -30,10 +30,10 @@ from voiceagents import (
     Verdict,
     VoiceApp,
     end_call,
-    read_text,
     tool,
 )
 from voiceagents.agents.prompts import OVERLAYS, RULES, SHORT_RULES
+from voiceagents.files import read_text
 from voiceagents.testing import ScriptedLLM, Simulation, call_tool, on_virtual_time
 
 

@@ -32,7 +32,7 @@ def check_calls(tree, scope):
     for call in (node for node in ast.walk(tree) if isinstance(node, ast.Call)):
         function = resolve(call.func)
         if function and not (isinstance(function, type) and issubclass(function, Exception)):
-            keywords = {keyword.arg: None for keyword in call.keywords}
+            keywords = {keyword.arg: None for keyword in call.keywords if keyword.arg}
             inspect.signature(function).bind(*call.args, **keywords)
 
 

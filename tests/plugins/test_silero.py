@@ -9,8 +9,9 @@ import onnx
 import pytest
 
 from tests.support.recordings import recordings
-from voiceagents import LISTENING_RATE, ModelError, ModelUnavailableError
+from voiceagents import ModelError, ModelUnavailableError
 from voiceagents.testing import on_virtual_time
+from voiceagents.toolkit import LISTENING_RATE
 from voiceagents_plugins import silero
 from voiceagents_plugins.silero._network import Network
 

@@ -21,10 +21,9 @@ from voiceagents import (
     ToolCall,
     ToolResult,
     VoiceApp,
-    get_logger,
-    well_formed,
 )
 from voiceagents.testing import ScriptedLLM, call_tool
+from voiceagents.toolkit import get_logger, well_formed
 
 ESCAPES = "a\x1b]0;title\x07\x9b2J\u202eb"
 

@@ -6,10 +6,12 @@ import pytest
 
 from tests.support.store import HOSTILE, newest, outage, postgresql_only, sqlite_only, typed_call
 from voiceagents import (
+    STT,
     Agent,
     AudioFrame,
     ErrorEvent,
     NotFoundError,
+    Transcript,
     TurnMetricsEvent,
     Verdict,
     guardrail,
@@ -222,3 +224,17 @@ async def test_the_story_gives_each_speech_its_own_times_and_latency(store):
     spans = [(hello.start, hello.end), (filler.start, filler.end), (billing.start, answer.end)]
     assert np.array(spans) == pytest.approx(np.array(call.sounds), abs=0.01)
     assert (billing.latency, answer.latency["time"]) == (None, pytest.approx(answer.start))
+
+
+@on_virtual_time
+async def test_half_a_surrogate_pair_from_a_recogniser_reaches_no_record(store):
+    class Halves(STT):
+        async def transcribe(self, audio):
+            return Transcript("Hello \ud83d there.", language="e\udc00")
+
+    llm = ScriptedLLM({"": "Hi."})
+    async with Simulation(Agent(), stt=Halves(), llm=llm, observers=[store.recorder()]) as call:
+        await call.ask("Hello there.")
+    record, _ = await newest(store)
+    assert record.transcript[0] == ("user", "Hello \ufffd there.")
+    assert r"\ud" not in ascii(record)

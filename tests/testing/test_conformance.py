@@ -13,16 +13,7 @@ import pytest
 
 from tests.support import openai_server as mock
 from tests.support.command import EXAMPLES, environment
-from voiceagents import (
-    TTS,
-    AudioFrame,
-    Channel,
-    Fallback,
-    FileTransport,
-    TextTransport,
-    Transcript,
-    Word,
-)
+from voiceagents import TTS, AudioFrame, Fallback, FileTransport, TextTransport, Transcript, Word
 from voiceagents.models.registry import create
 from voiceagents.testing import (
     FarEnd,
@@ -38,6 +29,7 @@ from voiceagents.testing import (
     on_virtual_time,
 )
 from voiceagents.testing.models import sound, words_in
+from voiceagents.toolkit import Channel
 from voiceagents_plugins import openai
 
 SIMULATED = AudioFrame(np.concatenate([sound(0.3, "good"), sound(0.3, "morning")]), 16_000)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self, TypeVar
 
 from voiceagents.audio import AudioFrame, Samples
+from voiceagents.characters import WellFormed
 from voiceagents.chat import ChatRequest, Progress, TokenUsage, ToolCall, Truncated
 from voiceagents.streams import closing
 
@@ -22,7 +23,7 @@ async def _only(item: T) -> AsyncIterator[T]:
 
 
 @dataclass(frozen=True, slots=True)
-class Word:
+class Word(WellFormed):
     """When a word sounds, in seconds from the start of its speech or stream."""
 
     text: str
@@ -31,7 +32,7 @@ class Word:
 
 
 @dataclass(frozen=True, slots=True)
-class Transcript:
+class Transcript(WellFormed):
     """An interim transcript is replaced by the next one; final ones add up.
 
     The fields after `language` are for a `ContinuousSTT`.

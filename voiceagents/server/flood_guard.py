@@ -3,11 +3,11 @@
 import asyncio
 from functools import cached_property
 
-from voiceagents.allowance import Allowance
 from voiceagents.server.direct import DirectProtocol
 from voiceagents.server.line import MESSAGE_BURST, MESSAGE_UNIT
 from voiceagents.server.options import ServerLimits
 from voiceagents.server.refusals import Refusal
+from voiceagents.token_bucket import TokenBucket
 
 SLICE = 16 * 1024  # bytes parsed between checks; one read can hold 40,000 empty frames
 HEADROOM = 2  # times the call's own limit, whose refusal is clearer and should come first
@@ -18,8 +18,8 @@ def guarded_protocol(limits: ServerLimits) -> type[asyncio.Protocol]:
 
     class Guarded(DirectProtocol):
         @cached_property
-        def _allowance(self) -> Allowance:
-            return Allowance(per_second, per_second * MESSAGE_BURST)
+        def _allowance(self) -> TokenBucket:
+            return TokenBucket(per_second, per_second * MESSAGE_BURST)
 
         def data_received(self, data: bytes) -> None:
             for start in range(0, len(data), SLICE):

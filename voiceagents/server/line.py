@@ -9,7 +9,6 @@ import pydantic_core
 from starlette.types import Message
 from starlette.websockets import WebSocket
 
-from voiceagents.allowance import Allowance
 from voiceagents.audio import AudioFrame
 from voiceagents.characters import well_formed_json
 from voiceagents.errors import CallEnded, describe, loggable
@@ -18,6 +17,7 @@ from voiceagents.server.outbox import Outbox
 from voiceagents.server.refusals import Refusal, Refused
 from voiceagents.session.app import VoiceApp
 from voiceagents.streams import Channel
+from voiceagents.token_bucket import TokenBucket
 from voiceagents.transports.base import Input, Transport
 
 AUDIO_BURST = 30.0  # seconds of audio
@@ -50,11 +50,11 @@ class Line(Transport):
         self._refusal: Refusal | None = None
         self._setup: asyncio.Timeout | None = None
         self._unheard = 0.0
-        self._messages = Allowance(
+        self._messages = TokenBucket(
             limits.messages_per_second, limits.messages_per_second * MESSAGE_BURST
         )
-        self._audio = Allowance(limits.audio_speed, AUDIO_BURST)
-        self._typed = Allowance(limits.typed_per_minute / 60, TYPED_BURST)
+        self._audio = TokenBucket(limits.audio_speed, AUDIO_BURST)
+        self._typed = TokenBucket(limits.typed_per_minute / 60, TYPED_BURST)
 
     # What differs between protocols.
 

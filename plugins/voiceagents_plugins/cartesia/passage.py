@@ -7,12 +7,8 @@ from collections import deque
 from collections.abc import AsyncGenerator, Mapping
 from typing import Any
 
-from voiceagents import AudioFrame, Word, alongside
-from voiceagents_plugins._streaming.link import Link
-from voiceagents_plugins._streaming.pcm import Decoder
-from voiceagents_plugins._streaming.service import Service
-from voiceagents_plugins._streaming.tape import Tape
-from voiceagents_plugins._text import has_words
+from voiceagents import AudioFrame, Word
+from voiceagents.toolkit import Link, PCMDecoder, Service, Tape, alongside, has_words
 
 RATE = 24_000
 
@@ -59,7 +55,7 @@ class Passage:
             raise
 
     async def _receive(self, link: Link, context: str) -> AsyncGenerator[AudioFrame | Word, None]:
-        began, decoder, timed = self.seconds, Decoder(RATE), deque[Word]()
+        began, decoder, timed = self.seconds, PCMDecoder(RATE), deque[Word]()
         done = False
         while not done:
             message = await link.receive()

@@ -9,11 +9,18 @@ from contextlib import aclosing, asynccontextmanager
 from typing import Any, cast
 
 import voiceagents
-from voiceagents import AudioFrame, Channel, ConfigError, Word, alongside
+from voiceagents import AudioFrame, ConfigError, Word
+from voiceagents.toolkit import (
+    TIMEOUT,
+    Channel,
+    Pool,
+    Service,
+    Socket,
+    Tape,
+    alongside,
+    credentials,
+)
 from voiceagents_plugins._extras import require
-from voiceagents_plugins._streaming.pool import Pool
-from voiceagents_plugins._streaming.service import TIMEOUT, Service, Socket, credentials
-from voiceagents_plugins._streaming.tape import Tape
 from voiceagents_plugins.cartesia.passage import RATE, Passage
 
 URL = "wss://api.cartesia.ai"

@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from voiceagents import Transcript
-from voiceagents_plugins._streaming.stt import ROUNDING, Ear
+from voiceagents.toolkit import ROUNDING, SocketStream
 
 
-class Flux(Ear):
+class Flux(SocketStream):
     _turn_open = False
 
     @property

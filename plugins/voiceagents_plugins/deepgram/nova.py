@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from voiceagents import AudioFrame, Transcript
-from voiceagents_plugins._streaming.stt import ROUNDING, Ear
+from voiceagents.toolkit import ROUNDING, SocketStream
 
 # In seconds.
 FINALIZE_WAIT = 0.4
@@ -14,7 +14,7 @@ LITTLE = 0.6  # of audio since an endpoint, for which Deepgram may not trouble t
 UNPROCESSED = 0.25  # by which an answer to `Finalize` may end short of the audio
 
 
-class Nova(Ear):
+class Nova(SocketStream):
     """Deepgram need not answer `Finalize`, so any result that reaches far enough will do."""
 
     _timer: asyncio.TimerHandle | None = None

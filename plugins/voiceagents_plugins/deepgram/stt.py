@@ -8,10 +8,9 @@ from urllib.parse import urlencode
 
 from websockets.asyncio.client import connect
 
-from voiceagents import LISTENING_RATE, ConfigError
+from voiceagents import ConfigError
+from voiceagents.toolkit import LISTENING_RATE, TIMEOUT, Service, Socket, SocketSTT, credentials
 from voiceagents_plugins._extras import require
-from voiceagents_plugins._streaming.service import TIMEOUT, Service, Socket, credentials
-from voiceagents_plugins._streaming.stt import LiveSTT
 from voiceagents_plugins.deepgram.flux import Flux
 from voiceagents_plugins.deepgram.nova import Nova
 
@@ -20,7 +19,7 @@ OPENING = 0.1  # seconds of silence: `KeepAlive` holds open only a stream that h
 EAGER = 0.4  # the confidence that Flux reports at once, without waiting for its next update
 
 
-class STT(LiveSTT):
+class STT(SocketSTT):
     """`keywords` are names and terms to listen for. `extra_query` takes Deepgram's own options."""
 
     def __init__(

@@ -11,7 +11,7 @@ from google.protobuf.message import DecodeError
 from livekit import api
 from livekit.protocol import agent, models
 
-from voiceagents import get_logger
+from voiceagents.toolkit import get_logger
 from voiceagents_plugins.livekit.server import LiveKitError, Server
 
 # In seconds.

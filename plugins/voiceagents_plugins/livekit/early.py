@@ -10,7 +10,8 @@ import numpy as np
 from livekit import rtc
 from livekit.protocol.models import TF_PRECONNECT_BUFFER
 
-from voiceagents import LISTENING_RATE, AudioFrame, CallEnded, Samples, get_logger
+from voiceagents import AudioFrame, Samples
+from voiceagents.toolkit import LISTENING_RATE, CallEnded, get_logger
 from voiceagents_plugins.livekit.presence import Presence
 
 TOPIC = "lk.agent.pre-connect-audio-buffer"

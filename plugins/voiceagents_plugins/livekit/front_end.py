@@ -11,13 +11,12 @@ from voiceagents import (
     AgentMessageEvent,
     AgentStateEvent,
     Away,
-    Channel,
     ClosedEvent,
     Event,
     UserCaptionEvent,
     UserMessageEvent,
-    get_logger,
 )
+from voiceagents.toolkit import Channel, get_logger
 from voiceagents_plugins.livekit.microphones import microphone_of
 from voiceagents_plugins.livekit.presence import Presence
 

@@ -5,7 +5,8 @@ from collections import defaultdict
 from collections.abc import AsyncIterator
 from contextlib import suppress
 
-from voiceagents import Allowance, AudioFrame, CallEnded, Event, Input, Talker, UserStateEvent
+from voiceagents import AudioFrame, Event, Talker, UserStateEvent
+from voiceagents.toolkit import CallEnded, Input, TokenBucket
 
 MOST_WAITING = 2000  # about a minute of audio
 MESSAGES_A_SECOND = 2  # or keys, on average: each can cost a request to the LLM
@@ -18,7 +19,9 @@ class Inbox:
         self._names_talkers = names_talkers
         self._queue = asyncio.Queue[Input | CallEnded]()
         self._talker: str | None = None
-        self._allowances = defaultdict[str, Allowance](lambda: Allowance(MESSAGES_A_SECOND, BURST))
+        self._allowances = defaultdict[str, TokenBucket](
+            lambda: TokenBucket(MESSAGES_A_SECOND, BURST)
+        )
         self._between_turns = asyncio.Event()
         self._between_turns.set()
 

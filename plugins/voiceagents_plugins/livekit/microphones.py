@@ -7,7 +7,8 @@ from contextlib import aclosing
 import numpy as np
 from livekit import rtc
 
-from voiceagents import LISTENING_RATE, AudioFrame
+from voiceagents import AudioFrame
+from voiceagents.toolkit import LISTENING_RATE
 from voiceagents_plugins.livekit.early import EarlyAudio
 from voiceagents_plugins.livekit.inbox import Inbox
 from voiceagents_plugins.livekit.presence import Presence

@@ -7,7 +7,8 @@ import aiohttp
 from livekit import api, rtc
 from livekit.protocol.sip import STS_TRANSFER_FAILED
 
-from voiceagents import Keypad, ToolError, get_logger, hide_secrets
+from voiceagents import Keypad, ToolError
+from voiceagents.toolkit import get_logger, hide_secrets
 from voiceagents_plugins.livekit.inbox import Inbox
 from voiceagents_plugins.livekit.presence import Presence, on_phone
 from voiceagents_plugins.livekit.server import Server

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from livekit import rtc
 
-from voiceagents import CallEnded
+from voiceagents.toolkit import CallEnded
 from voiceagents_plugins.livekit.options import RoomOptions
 
 Kind = rtc.ParticipantKind

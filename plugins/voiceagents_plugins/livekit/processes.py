@@ -5,7 +5,8 @@ import signal
 from collections.abc import Sequence
 from contextlib import suppress
 
-from voiceagents import ConfigError, get_logger
+from voiceagents import ConfigError
+from voiceagents.toolkit import get_logger
 
 RESTART_DELAY = 1.0  # seconds; it doubles each time that a copy fails to start
 LONGEST_DELAY = 30.0

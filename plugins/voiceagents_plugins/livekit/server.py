@@ -9,7 +9,8 @@ from urllib.parse import urlsplit
 import aiohttp
 from livekit.api import AccessToken, ListRoomsRequest, LiveKitAPI, ServerError
 
-from voiceagents import ConfigError, VoiceAgentsError, get_logger, hide_secrets
+from voiceagents import ConfigError, VoiceAgentsError
+from voiceagents.toolkit import get_logger, hide_secrets
 
 _SCHEMES = {"ws": "ws", "wss": "wss", "http": "ws", "https": "wss"}
 

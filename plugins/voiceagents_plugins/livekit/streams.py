@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 
 from livekit import rtc
 
-from voiceagents import CallEnded
+from voiceagents.toolkit import CallEnded
 from voiceagents_plugins.livekit.presence import Presence
 from voiceagents_plugins.livekit.tasks import Tasks
 

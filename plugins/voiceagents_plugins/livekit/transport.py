@@ -13,20 +13,15 @@ from voiceagents import (
     AudioFrame,
     Away,
     CallDetails,
-    CallEnded,
     ClosedEvent,
     ConfigError,
     Event,
-    Input,
-    OnEvent,
     ToolCallEvent,
     ToolResultEvent,
     Transport,
     VoiceApp,
-    describe,
-    get_logger,
-    hide_secrets,
 )
+from voiceagents.toolkit import CallEnded, Input, OnEvent, describe, get_logger, hide_secrets
 from voiceagents_plugins.livekit import early
 from voiceagents_plugins.livekit.front_end import FrontEnd
 from voiceagents_plugins.livekit.inbox import Inbox

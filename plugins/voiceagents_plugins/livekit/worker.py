@@ -9,15 +9,8 @@ from functools import partial
 
 from livekit.protocol import agent
 
-from voiceagents import (
-    CallDetails,
-    ConfigError,
-    Event,
-    VoiceApp,
-    describe,
-    get_logger,
-    loggable,
-)
+from voiceagents import CallDetails, ConfigError, Event, VoiceApp
+from voiceagents.toolkit import describe, get_logger, loggable
 from voiceagents_plugins.livekit.dispatcher import Dispatcher
 from voiceagents_plugins.livekit.load import CpuLoad
 from voiceagents_plugins.livekit.options import DRAIN_TIMEOUT, MAX_CALLS, RoomOptions

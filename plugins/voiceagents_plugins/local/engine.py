@@ -18,8 +18,8 @@ from voiceagents import (
     ToolSpec,
     Truncated,
     VoiceAgentsError,
-    describe,
 )
+from voiceagents.toolkit import describe
 from voiceagents_plugins._files import converted
 from voiceagents_plugins._markup import MARKERS, Habit
 from voiceagents_plugins.local import checkpoint, template

@@ -7,7 +7,8 @@ from os import PathLike, fspath
 from typing import TYPE_CHECKING, Literal
 
 import voiceagents
-from voiceagents import ChatRequest, ConfigError, LLMOutput, Worker
+from voiceagents import ChatRequest, ConfigError, LLMOutput
+from voiceagents.toolkit import Worker
 from voiceagents_plugins._cores import model_threads
 from voiceagents_plugins.local.options import Options, Sampling
 

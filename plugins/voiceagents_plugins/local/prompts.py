@@ -16,8 +16,8 @@ from voiceagents import (
     ToolCall,
     ToolResult,
     ToolSpec,
-    well_formed,
 )
+from voiceagents.toolkit import well_formed
 from voiceagents_plugins.local.markup import CALL, END_CALL, CallStyle
 
 Message = dict[str, Any]

@@ -14,7 +14,8 @@ from mcp import Client, StdioServerParameters, stdio_client, types
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 
-from voiceagents import ConfigError, ToolError, describe
+from voiceagents import ConfigError, ToolError
+from voiceagents.toolkit import describe
 from voiceagents_plugins.mcp.results import shortened
 from voiceagents_plugins.mcp.target import Target
 

@@ -7,7 +7,8 @@ import logging
 import sys
 from dataclasses import asdict
 
-from voiceagents import AudioError, Event, OnEvent, VoiceApp, on_signals
+from voiceagents import AudioError, Event, VoiceApp
+from voiceagents.toolkit import OnEvent, on_signals
 from voiceagents_plugins.microphone.devices import Device, choose, list_devices, none_found
 from voiceagents_plugins.microphone.keys import END_OF_INPUT, on_keys
 from voiceagents_plugins.microphone.screen import Screen, open_screen

@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from voiceagents import LISTENING_RATE, Samples
+from voiceagents import Samples
+from voiceagents.toolkit import LISTENING_RATE
 from voiceagents_plugins.microphone.echo_path import BLOCK, SPAN, EchoPath, Floats
 from voiceagents_plugins.microphone.pairing import Pair
 

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from voiceagents import LISTENING_RATE, Resampler, Samples
+from voiceagents import Samples
+from voiceagents.toolkit import LISTENING_RATE, Resampler
 from voiceagents_plugins.microphone.echo_path import BLOCK
 from voiceagents_plugins.microphone.streams import Block
 

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from voiceagents import AudioError, AudioFrame, Channel, Samples
+from voiceagents import AudioError, AudioFrame, Samples
+from voiceagents.toolkit import Channel
 from voiceagents_plugins.microphone.devices import Device, Kind, abandon_portaudio, portaudio
 
 BLOCKS_A_SECOND = 100

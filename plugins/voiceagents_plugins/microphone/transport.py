@@ -7,7 +7,8 @@ from typing import Self
 
 import numpy as np
 
-from voiceagents import LISTENING_RATE, AudioFrame, ConfigError, Hush, Input, Transport
+from voiceagents import AudioFrame, ConfigError, Hush, Transport
+from voiceagents.toolkit import LISTENING_RATE, Input
 from voiceagents_plugins.microphone.devices import Device, choose
 from voiceagents_plugins.microphone.echo import Canceller, HalfDuplex
 from voiceagents_plugins.microphone.pairing import Pairing

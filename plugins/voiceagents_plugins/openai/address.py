@@ -6,6 +6,7 @@ from typing import Self
 from urllib.parse import urlsplit
 
 from voiceagents import ModelError
+from voiceagents.toolkit import without_key
 
 OPENAI_URL = "https://api.openai.com/v1"
 
@@ -61,11 +62,6 @@ class Address:
     def __str__(self) -> str:
         parts = urlsplit(self.url)
         return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
-
-
-def without_key(text: str, key: str) -> str:
-    # Keyless servers are given placeholders such as "x" or "ollama", which occur in words.
-    return text.replace(key, "[key]") if len(key) > 6 else text
 
 
 def _origin(url: str) -> tuple[str, str, int] | None:

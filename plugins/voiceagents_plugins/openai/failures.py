@@ -1,10 +1,7 @@
 """What a server said went wrong, as one line with a cure."""
 
-import json
-import re
-from typing import Any
-
 from voiceagents import ModelError
+from voiceagents.toolkit import error_summary
 from voiceagents_plugins.openai.address import Address
 
 
@@ -25,30 +22,15 @@ def rejection(
 ) -> ServerError:
     said = address.redact(body)
     what = f"answered {status}" if status else "reported an error"
-    message = f"{address} {what}: {summary(said)}. {_cure(address, status, said)}"
+    message = f"{address} {what}: {error_summary(said)}. {_cure(address, status, said)}"
     return ServerError(message, status, said, _retry_in(status, said, retry_after))
 
 
 def unreadable(address: Address, body: str, wanted: str, service: str) -> ModelError:
     return ModelError(
-        f"{address} sent no {wanted}: {summary(address.redact(body))}. "
+        f"{address} sent no {wanted}: {error_summary(address.redact(body))}. "
         f"Check the model's name, and that the server does {service}."
     )
-
-
-def summary(body: str) -> str:
-    """The message in any of the shapes that servers give it, or else the start of the body."""
-    try:
-        found: Any = json.loads(body)
-    except ValueError:
-        found = re.sub(r"<[^<>]*>", " ", body) if body.lstrip().startswith("<") else body
-    if isinstance(found, list) and len(found) == 1:
-        found = found[0]
-    for key in ("error", "detail", "message"):
-        if isinstance(found, dict) and found.get(key):
-            found = found[key]
-    text = "".join(filter(str.isprintable, " ".join(str(found).split())))
-    return text[:400].rstrip(".") or "no message"
 
 
 def _cure(address: Address, status: int | None, said: str) -> str:

@@ -7,10 +7,11 @@ from contextlib import aclosing, suppress
 from typing import Any
 
 import voiceagents
-from voiceagents import ChatContext, ChatMessage, ChatRequest, LLMOutput, ModelError, get_logger
+from voiceagents import ChatContext, ChatMessage, ChatRequest, LLMOutput, ModelError
+from voiceagents.toolkit import error_summary, get_logger
 from voiceagents_plugins._markup import Habit
 from voiceagents_plugins.openai.address import Address
-from voiceagents_plugins.openai.failures import ServerError, summary
+from voiceagents_plugins.openai.failures import ServerError
 from voiceagents_plugins.openai.reply import Reply
 from voiceagents_plugins.openai.server import Server
 
@@ -142,7 +143,7 @@ class LLM(voiceagents.LLM):
         return {k: v for k, v in fields.items() if v is not None and k not in left_out}
 
     def _refused_fields(self, error: ServerError, body: Mapping[str, Any]) -> set[str]:
-        message = summary(error.said)
+        message = error_summary(error.said)
         if error.status not in (400, 422) or not _UNSUPPORTED.search(message):
             return set()
         return {name for name in _DISPENSABLE if name in body and name in message}

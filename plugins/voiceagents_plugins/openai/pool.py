@@ -1,44 +1,36 @@
 """One client for each server and event loop, shared by the models that use it."""
 
 import asyncio
-from collections.abc import AsyncGenerator
 from typing import TYPE_CHECKING
 
+from voiceagents.toolkit import LoopLocal, at_loop_end
 from voiceagents_plugins.openai.address import Address
 
 if TYPE_CHECKING:
     from voiceagents_plugins.openai.client import Client
 
-_Key = tuple[asyncio.AbstractEventLoop, Address]
-
 
 class _Shared:
-    def __init__(self, key: _Key) -> None:
+    def __init__(self) -> None:
         self.users: set[object] = set()
         self.opening = asyncio.Lock()
         self.client: Client | None = None
-        self.lifetime = self._live(key)
+        self.closer = at_loop_end(self._close)
 
-    async def _live(self, key: _Key) -> AsyncGenerator[None, None]:
-        """A generator, because asyncio closes those before a loop ends, and its sockets with it."""
-        try:
-            yield
-        finally:
-            del _shared[key]
-            async with self.opening:
-                if self.client:
-                    await self.client.aclose()
+    async def _close(self) -> None:
+        async with self.opening:
+            if self.client:
+                await self.client.aclose()
 
 
-_shared: dict[_Key, _Shared] = {}
+_shared = LoopLocal(dict[Address, _Shared])
 
 
 async def acquire(address: Address, user: object) -> "Client":
-    key = asyncio.get_running_loop(), address
-    if (shared := _shared.get(key)) is None:
+    shared = _shared.get().get(address)
+    if shared is None or shared.closer.cancelling():
         address.check()
-        shared = _shared[key] = _Shared(key)
-        await anext(shared.lifetime)
+        shared = _shared.get()[address] = _Shared()
     shared.users.add(user)
     async with shared.opening:
         shared.client = shared.client or await asyncio.to_thread(_build, address)
@@ -46,10 +38,13 @@ async def acquire(address: Address, user: object) -> "Client":
 
 
 async def release(address: Address, user: object) -> None:
-    if shared := _shared.get((asyncio.get_running_loop(), address)):
+    if shared := _shared.get().get(address):
         shared.users.discard(user)
         if not shared.users:
-            await shared.lifetime.aclose()
+            del _shared.get()[address]
+            if not shared.closer.cancelling():
+                shared.closer.cancel()
+            await asyncio.wait([shared.closer])
 
 
 def _build(address: Address) -> "Client":

@@ -13,10 +13,11 @@ from voiceagents import (
     ToolCall,
     Truncated,
 )
+from voiceagents.toolkit import error_summary
 from voiceagents_plugins._markup import Habit, MarkupFilter, WrittenCall
 from voiceagents_plugins.openai.address import Address
 from voiceagents_plugins.openai.calls import CallAssembler
-from voiceagents_plugins.openai.failures import rejection, summary
+from voiceagents_plugins.openai.failures import rejection
 
 _CUT = ("length", "model_length")  # the second is Mistral's word for a full context
 _FILTERED = "was stopped by a content filter. Check the instructions, or the filter's level."
@@ -86,7 +87,7 @@ class Reply:
         except (ValueError, TypeError, AttributeError, LookupError, RecursionError):
             raise ModelError(
                 f"{self._address} sent something other than a chat completion: "
-                f"{summary(self._address.redact(source))}. "
+                f"{error_summary(self._address.redact(source))}. "
                 "Check the base URL, which usually ends in /v1."
             ) from None
 

@@ -8,9 +8,8 @@ from typing import Any, Literal
 
 import voiceagents
 from voiceagents import AudioFrame, ConfigError, ModelError
-from voiceagents_plugins._text import has_words
+from voiceagents.toolkit import error_summary, has_words
 from voiceagents_plugins.openai.address import Address
-from voiceagents_plugins.openai.failures import summary
 from voiceagents_plugins.openai.server import Answer, Server
 from voiceagents_plugins.openai.wav import Decoder, Format
 
@@ -85,7 +84,7 @@ class TTS(voiceagents.TTS):
             if not _PLAYABLE.search(kind):
                 if not kind.startswith("audio/"):
                     body = (await answer.read()).decode(errors="replace")
-                    kind += f" ({summary(self._server.address.redact(body))})"
+                    kind += f" ({error_summary(self._server.address.redact(body))})"
                 raise self._unplayable(kind)
             silent, lasts_until = True, 0.0
             try:

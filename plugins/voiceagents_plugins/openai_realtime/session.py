@@ -9,7 +9,7 @@ from typing import Any, cast
 
 from websockets.exceptions import ConnectionClosed
 
-from voiceagents_plugins._streaming.service import Service, Socket, Trouble
+from voiceagents.toolkit import Service, ServiceError, Socket
 from voiceagents_plugins.openai.address import Address
 
 RATE = 24_000
@@ -79,6 +79,6 @@ class Realtime(Service):
             yield Socket(send, receive)
 
 
-def failure(service: Service, error: Mapping[str, Any]) -> Trouble:
+def failure(service: Service, error: Mapping[str, Any]) -> ServiceError:
     status = _STATUSES.get(error.get("code") or "") or _STATUSES.get(error.get("type") or "")
     return service.reported(error.get("message") or error.get("code") or error.get("type"), status)

@@ -4,10 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from voiceagents import AudioFrame, Resampler, Transcript
-from voiceagents_plugins._streaming.link import Link
-from voiceagents_plugins._streaming.service import TIMEOUT, Service
-from voiceagents_plugins._streaming.stt import Ear, LiveSTT
+from voiceagents import AudioFrame, Transcript
+from voiceagents.toolkit import TIMEOUT, Link, Resampler, Service, SocketStream, SocketSTT
 from voiceagents_plugins.openai.address import Address
 from voiceagents_plugins.openai_realtime.session import FORMAT, RATE, Realtime, failure
 
@@ -15,7 +13,7 @@ SHORTEST = 0.11  # seconds: a commit of less than a tenth is refused
 UNINTELLIGIBLE = "audio_unintelligible"
 
 
-class STT(LiveSTT):
+class STT(SocketSTT):
     """`language` is an ISO 639-1 code. `keywords` are names and terms to listen for."""
 
     def __init__(
@@ -59,7 +57,7 @@ class _Item:
     done: bool = False
 
 
-class _Buffer(Ear):
+class _Buffer(SocketStream):
     between_turns = False  # a commit holds all since the last, and long silence invites invention
 
     def __init__(self, service: Service, link: Link) -> None:

@@ -8,11 +8,7 @@ from typing import Any
 
 import voiceagents
 from voiceagents import AudioFrame, ConfigError, ModelError
-from voiceagents_plugins._streaming.link import Link
-from voiceagents_plugins._streaming.pcm import Decoder
-from voiceagents_plugins._streaming.pool import Pool
-from voiceagents_plugins._streaming.service import TIMEOUT, Trouble
-from voiceagents_plugins._text import has_words
+from voiceagents.toolkit import TIMEOUT, Link, PCMDecoder, Pool, ServiceError, has_words
 from voiceagents_plugins.openai.address import Address
 from voiceagents_plugins.openai_realtime.session import FORMAT, RATE, Realtime, failure
 from voiceagents_plugins.openai_realtime.verbatim import begins, hopeless, matches
@@ -94,7 +90,7 @@ class _Reading:
 
     async def speak(self, link: Link) -> AsyncGenerator[AudioFrame, None]:
         """Sound is let out only while the transcript that comes with it follows the text."""
-        decoder, said, faithful = Decoder(RATE), "", False
+        decoder, said, faithful = PCMDecoder(RATE), "", False
         held: list[AudioFrame] = []
         samples = 0
         async with aclosing(self._events(link)) as events:
@@ -114,7 +110,7 @@ class _Reading:
                     yield held.pop(0)
         if said and not faithful:
             again, self._second_chance = self._second_chance, False
-            raise Trouble(STRAYED, passing=again)
+            raise ServiceError(STRAYED, passing=again)
         if not samples:
             raise self._service.reported("the end of a response with no speech", 500)
 

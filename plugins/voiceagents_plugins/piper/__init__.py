@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import voiceagents
-from voiceagents import AudioFrame, ConfigError, Worker
+from voiceagents import AudioFrame, ConfigError
+from voiceagents.toolkit import Worker
 
 if TYPE_CHECKING:
     from voiceagents_plugins.piper._voice import Voice

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
-from voiceagents_plugins._text import has_words
+from voiceagents.toolkit import has_words
 
 Symbols = TypeVar("Symbols", str, list[str])
 

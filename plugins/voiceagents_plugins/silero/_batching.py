@@ -2,12 +2,12 @@
 
 import asyncio
 import math
-import threading
 
 import numpy as np
 
-from voiceagents import VAD, Samples
-from voiceagents_plugins.silero._network import SAMPLES, WIDTH, Network
+from voiceagents import Samples
+from voiceagents_plugins._silero import CONTEXT, SAMPLES, WIDTH
+from voiceagents_plugins.silero._network import Network
 
 # In a batch a window costs a quarter as much. That is worth a wait only when many calls are heard.
 GATHER_SECONDS = 0.005
@@ -20,8 +20,6 @@ COUNTING_SECONDS = 0.25
 QUIET_BELOW = 0.3
 QUIET_WINDOWS = 16
 FADE = 0.99
-
-CONTEXT = SAMPLES - VAD.window  # samples of the previous window that the model reads again
 
 
 class Stream:
@@ -43,15 +41,11 @@ class Stream:
 Batch = list[tuple[Stream, asyncio.Future[float]]]
 
 
-class Batcher(threading.local):
-    """Each thread, and so each event loop, has batches of its own."""
+class Batcher:
+    """Scores the windows of one event loop's calls."""
 
     def __init__(self, network: Network) -> None:
         self._network = network
-        self._begin(None)
-
-    def _begin(self, loop: asyncio.AbstractEventLoop | None) -> None:
-        self._loop = loop
         self._waiting: Batch = []
         self._heard: set[int] = set()
         self._counted_at = -math.inf
@@ -62,8 +56,7 @@ class Batcher(threading.local):
         return Stream(self)
 
     def score(self, stream: Stream) -> asyncio.Future[float]:
-        if (loop := asyncio.get_running_loop()) is not self._loop:
-            self._begin(loop)
+        loop = asyncio.get_running_loop()
         now, result = loop.time(), loop.create_future()
         if now >= self._counted_at + COUNTING_SECONDS:
             recent = now < self._counted_at + 2 * COUNTING_SECONDS

@@ -14,13 +14,11 @@ from onnx import numpy_helper
 
 from voiceagents import ModelError, Samples
 from voiceagents_plugins._graphs import Graph
-from voiceagents_plugins._onnx import new_session, open_session
+from voiceagents_plugins._onnx import new_session
+from voiceagents_plugins._silero import KIND, SAMPLES, WIDTH, open_published
 
 Floats = NDArray[np.float32]
 
-KIND = "silero_vad_v6.onnx or silero_vad_16k_sequence.onnx"
-SAMPLES = 576  # a window, after the end of the one before
-WIDTH = 128  # of the hidden state, and of the cell state
 FULL_SCALE = 32768
 
 # Where each of the spectrum's four frames takes its samples. The last runs into their mirror image.
@@ -31,7 +29,7 @@ class Network:
     """Making one blocks."""
 
     def __init__(self, path: Path) -> None:
-        published = open_session(path, KIND, inputs=("input", "h", "c"))
+        published = open_published(path)
         noise = np.random.default_rng(0).normal(0, 3000, (1, SAMPLES)).astype(np.int16)
         half = np.full((1, 1, WIDTH), 0.5, np.float32)
         try:

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 import voiceagents
-from voiceagents import LISTENING_RATE, AudioFrame, ModelError, ModelUnavailableError, Worker
+from voiceagents import AudioFrame, ModelError, ModelUnavailableError
+from voiceagents.toolkit import LISTENING_RATE, Worker
 from voiceagents_plugins.smart_turn import _thinning
 from voiceagents_plugins.smart_turn._features import BANDS, FRAMES, SAMPLES, SECONDS, log_mel
 

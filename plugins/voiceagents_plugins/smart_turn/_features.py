@@ -6,7 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from voiceagents import LISTENING_RATE
+from voiceagents.toolkit import LISTENING_RATE
 
 SECONDS, _WINDOW, _HOP, BANDS = 8, 400, 160, 80
 SAMPLES = SECONDS * LISTENING_RATE

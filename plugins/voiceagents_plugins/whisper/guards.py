@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from voiceagents import LISTENING_RATE
+from voiceagents.toolkit import LISTENING_RATE
 
 VAD_WINDOW = 512
 SPEECH, SILENCE = 0.5, 0.35  # Silero's own thresholds
@@ -29,10 +29,9 @@ class Confidence:
 
 def speech_probabilities(audio: NDArray[np.float32]) -> NDArray[np.float32]:
     """Silero's verdict on each `VAD_WINDOW` samples."""
-    from faster_whisper.vad import get_vad_model  # slow, so not when the plugin is imported
+    from voiceagents_plugins._silero import score_recording  # slow: it imports the runtime
 
-    whole = np.pad(audio, (0, VAD_WINDOW - len(audio) % VAD_WINDOW))
-    return np.ravel(get_vad_model()(whole))
+    return score_recording(audio)
 
 
 def voiced_seconds(audio: NDArray[np.float32]) -> float | None:

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from voiceagents import LISTENING_RATE, AudioFrame, Samples
+from voiceagents import AudioFrame, Samples
+from voiceagents.toolkit import LISTENING_RATE, has_words
 from voiceagents_plugins.whisper import guards
 from voiceagents_plugins.whisper.engine import MOST_TOKENS, Decoding, Engine, Request, Stop
 
@@ -64,7 +65,7 @@ def hear(
 
     tokens = decoding.tokens if decoding else ()
     text = engine.text(tokens)
-    if not any(map(str.isalnum, text)):
+    if not has_words(text):
         text, sure = "", False
     elif len(tokens) == limit:
         text, sure = guards.without_loop(text), False

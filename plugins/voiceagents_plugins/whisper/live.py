@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from voiceagents import LISTENING_RATE, AudioFrame, Resampler, Samples
+from voiceagents import AudioFrame, Samples
+from voiceagents.toolkit import LISTENING_RATE, Resampler
 from voiceagents_plugins.whisper.hearing import Hearing
 
 STEP = 512  # the samples in each measure of loudness: 32 ms

@@ -1,6 +1,5 @@
 """Chooses the engine for a device, and tries it. All of it blocks."""
 
-import logging
 import re
 from functools import partial
 from pathlib import Path
@@ -8,7 +7,8 @@ from pathlib import Path
 import ctranslate2
 import numpy as np
 
-from voiceagents import LISTENING_RATE, ModelError, ModelUnavailableError
+from voiceagents import ModelError, ModelUnavailableError
+from voiceagents.toolkit import LISTENING_RATE, get_logger
 from voiceagents_plugins import _files
 from voiceagents_plugins.whisper.engine import Engine, Request, Stop
 from voiceagents_plugins.whisper.graphs import build
@@ -16,7 +16,7 @@ from voiceagents_plugins.whisper.guards import voiced_seconds
 from voiceagents_plugins.whisper.plain import PlainEngine
 from voiceagents_plugins.whisper.quick import QuickEngine
 
-logger = logging.getLogger(__name__)
+logger = get_logger(__name__)
 
 QUICK_TYPES = (None, "auto", "int8", "int8_float32")
 

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from voiceagents import LISTENING_RATE, AudioFrame, Samples
+from voiceagents import AudioFrame, Samples
+from voiceagents.toolkit import LISTENING_RATE
 from voiceagents_plugins.whisper.guards import VAD_WINDOW, speech_probabilities
 
 LONGEST = 28 * LISTENING_RATE

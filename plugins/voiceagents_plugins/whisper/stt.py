@@ -7,7 +7,8 @@ from functools import cache, partial
 from typing import Literal, Self
 
 import voiceagents
-from voiceagents import LISTENING_RATE, AudioFrame, ConfigError, Samples, Transcript, Worker
+from voiceagents import AudioFrame, ConfigError, Samples, Transcript
+from voiceagents.toolkit import LISTENING_RATE, Worker
 from voiceagents_plugins._cores import model_threads
 from voiceagents_plugins.whisper.checkpoint import DEFAULT_MODEL, model_folder
 from voiceagents_plugins.whisper.engine import Engine, Stop

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from voiceagents_plugins._streaming import pool
+from voiceagents.toolkit import pool
 
 
 @pytest.fixture(autouse=True)

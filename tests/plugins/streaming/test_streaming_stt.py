@@ -15,7 +15,6 @@ from tests.support.waiting import eventually
 from voiceagents import (
     Agent,
     AudioFrame,
-    Channel,
     ConfigError,
     Fallback,
     ModelError,
@@ -24,8 +23,8 @@ from voiceagents import (
 )
 from voiceagents.models.registry import ModelPool
 from voiceagents.testing import ScriptedLLM, SimulatedSTT, Simulation, check_stt
+from voiceagents.toolkit import Channel, link, pool
 from voiceagents_plugins import deepgram, openai_realtime
-from voiceagents_plugins._streaming import link, pool
 from voiceagents_plugins.deepgram import nova
 
 VENDORS = {

@@ -12,19 +12,10 @@ from tests.support.cartesia_server import CartesiaServer
 from tests.support.loopback import KEY, level, sounded
 from tests.support.realtime_server import RealtimeServer
 from tests.support.waiting import eventually
-from voiceagents import (
-    Agent,
-    AudioFrame,
-    Channel,
-    ConfigError,
-    Fallback,
-    ModelError,
-    VoiceApp,
-    Word,
-    tool,
-)
+from voiceagents import Agent, AudioFrame, ConfigError, Fallback, ModelError, VoiceApp, Word, tool
 from voiceagents.models.registry import create
 from voiceagents.testing import ScriptedLLM, SimulatedTTS, Simulation, check_tts
+from voiceagents.toolkit import Channel
 from voiceagents_plugins import cartesia, openai_realtime
 from voiceagents_plugins.openai_realtime.session import Realtime
 from voiceagents_plugins.openai_realtime.verbatim import matches

@@ -2,7 +2,8 @@
 
 import argparse
 
-from voiceagents import OnEvent, VoiceApp, get_logger, on_signals
+from voiceagents import VoiceApp
+from voiceagents.toolkit import OnEvent, get_logger, on_signals
 from voiceagents_plugins import livekit
 from voiceagents_plugins.livekit import commands
 

@@ -7,7 +7,8 @@ import signal
 import sys
 from contextlib import AsyncExitStack, suppress
 
-from voiceagents import ConfigError, OnEvent, VoiceApp, describe, get_logger, loggable, on_signals
+from voiceagents import ConfigError, VoiceApp
+from voiceagents.toolkit import OnEvent, describe, get_logger, loggable, on_signals
 from voiceagents_plugins import livekit
 from voiceagents_plugins.livekit import commands
 from voiceagents_plugins.livekit.load import CpuLoad

@@ -9,8 +9,9 @@ from typing import Any
 
 from websockets.exceptions import ConnectionClosed
 
-from voiceagents import Channel, ModelError
-from voiceagents_plugins._streaming.service import Service, Socket
+from voiceagents.errors import ModelError
+from voiceagents.streams import Channel
+from voiceagents.toolkit.service import Service, Socket
 
 KEEP_ALIVE = 4.0  # seconds
 

@@ -8,6 +8,8 @@ T = TypeVar("T", str, bytes)
 
 
 class Tape(Generic[T]):
+    """Pieces of text or bytes, which can be played from any place while more are added."""
+
     def __init__(self) -> None:
         self.pieces: list[T] = []
         self.ended = False

@@ -8,27 +8,19 @@ from typing import Any, Self
 
 import numpy as np
 
-from voiceagents import (
-    LISTENING_RATE,
-    AudioFrame,
-    ContinuousSTT,
-    Resampler,
-    STTStream,
-    Transcript,
-    Word,
-    alongside,
-)
-from voiceagents_plugins._streaming.link import Link
-from voiceagents_plugins._streaming.pool import Pool
-from voiceagents_plugins._streaming.service import MISREAD, Service
-from voiceagents_plugins._streaming.tape import Tape
+from voiceagents.audio import LISTENING_RATE, AudioFrame, Resampler
+from voiceagents.models.continuous import ROUNDING, ContinuousSTT, STTStream
+from voiceagents.models.protocols import Transcript, Word
+from voiceagents.streams import alongside
+from voiceagents.toolkit.link import Link
+from voiceagents.toolkit.pool import Pool
+from voiceagents.toolkit.service import MISREAD, Service
+from voiceagents.toolkit.tape import Tape
 
-# In seconds.
-CHUNK = 0.08  # of audio in a message, as Deepgram advises
-ROUNDING = 0.02
+CHUNK = 0.08  # seconds of audio in a message, as Deepgram advises
 
 
-class Ear(STTStream):
+class SocketStream(STTStream):
     """A vendor's protocol, on a connection that an earlier stream of the call may have used."""
 
     def __init__(self, service: Service, link: Link) -> None:
@@ -99,10 +91,12 @@ class Ear(STTStream):
                 await pool.aclose()
 
 
-class LiveSTT(ContinuousSTT):
-    def __init__(self, service: Service, ear: type[Ear]) -> None:
+class SocketSTT(ContinuousSTT):
+    """A recogniser that speaks `stream_class`'s protocol to a service."""
+
+    def __init__(self, service: Service, stream_class: type[SocketStream]) -> None:
         self._service = service
-        self._ear = ear
+        self._stream_class = stream_class
         self._checked = False
         self._pool: Pool | None = None  # only a call's copy has one
 
@@ -126,9 +120,9 @@ class LiveSTT(ContinuousSTT):
 
     def open_stream(self) -> STTStream:
         pool = self._pool or Pool(self._service)
-        ear = self._ear(self._service, pool.take())
-        ear.pool, ear.owns_pool = pool, pool is not self._pool
-        return ear
+        stream = self._stream_class(self._service, pool.take())
+        stream.pool, stream.owns_pool = pool, pool is not self._pool
+        return stream
 
     async def stream(self, audio: AsyncIterator[AudioFrame]) -> AsyncGenerator[Transcript, None]:
         """After passing trouble, the audio that has no final transcript is sent again."""
@@ -137,7 +131,7 @@ class LiveSTT(ContinuousSTT):
                 async for part in parts:
                     yield part
             return
-        stretch = _Stretch(self._service, self._ear)
+        stretch = _Stretch(self._service, self._stream_class)
         async with (
             alongside(lambda: stretch.record(audio)),
             aclosing(pool.run(stretch.recognise)) as parts,
@@ -149,10 +143,10 @@ class LiveSTT(ContinuousSTT):
 
 
 class _Stretch:
-    def __init__(self, service: Service, ear: type[Ear]) -> None:
+    def __init__(self, service: Service, stream_class: type[SocketStream]) -> None:
         self.error: Exception | None = None
         self._service = service
-        self._ear = ear
+        self._stream_class = stream_class
         self._tape = Tape[bytes]()
         self._settled = 0.0  # seconds
 
@@ -176,7 +170,7 @@ class _Stretch:
             AudioFrame(np.frombuffer(chunk, np.int16), LISTENING_RATE)
             async for chunk in self._tape.play(2 * round(skipped * LISTENING_RATE))
         )
-        async with aclosing(self._ear(self._service, link).transcribe(audio)) as parts:
+        async with aclosing(self._stream_class(self._service, link).transcribe(audio)) as parts:
             async for part in parts:
                 if part.final and part.end is not None:
                     self._settled = skipped + part.end

@@ -4,10 +4,10 @@ import base64
 
 import numpy as np
 
-from voiceagents import AudioFrame
+from voiceagents.audio import AudioFrame
 
 
-class Decoder:
+class PCMDecoder:
     """From base64 pieces of 16-bit samples, which may be cut inside a sample."""
 
     def __init__(self, sample_rate: int) -> None:

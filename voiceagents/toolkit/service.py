@@ -14,20 +14,20 @@ from urllib.parse import urlsplit
 
 from websockets.exceptions import InvalidStatus
 
-from voiceagents import ConfigError, ModelError, describe
-from voiceagents_plugins.openai.address import without_key
-from voiceagents_plugins.openai.failures import summary
+from voiceagents.errors import ConfigError, ModelError, describe
+from voiceagents.logs import get_logger
+from voiceagents.toolkit.quoting import error_summary, without_key
 
 TIMEOUT = 5.0  # seconds
 LARGEST_MESSAGE = 16 << 20  # bytes
 MISREAD = (LookupError, TypeError, ValueError, AttributeError)  # from a message of another shape
 
 _tls = cache(ssl.create_default_context)  # reading the certificates takes tens of milliseconds
-_wire_log = logging.getLogger("voiceagents.websockets")
+_wire_log = get_logger("voiceagents.websockets")
 _wire_log.setLevel(logging.INFO)  # at DEBUG, `websockets` logs the key
 
 
-class Trouble(ModelError):
+class ServiceError(ModelError):
     """If it is `passing`, another try may work."""
 
     def __init__(self, message: str, *, passing: bool) -> None:
@@ -35,16 +35,20 @@ class Trouble(ModelError):
         self.passing = passing
 
 
-class Stall(Trouble):
-    pass
+class Stall(ServiceError):
+    """No message came in time."""
 
 
 class Socket(NamedTuple):
+    """An open connection, whose messages are in whatever form the plugin chooses."""
+
     send: Callable[[Any], Awaitable[None]]
     receive: Callable[[], Awaitable[Any]]
 
 
 class Service(ABC):
+    """How to connect to a vendor, and how to word its failures."""
+
     name: str
     keep_alive: Any = None
     """A message for a service that WebSocket pings do not keep open."""
@@ -61,7 +65,6 @@ class Service(ABC):
         self._options: dict[str, Any] = {}
         self._preparing = threading.Lock()
 
-    @abstractmethod
     def prepare(self, tls: ssl.SSLContext) -> None:
         """Import the SDK and make its client. It runs on a thread."""
 
@@ -93,7 +96,7 @@ class Service(ABC):
                 **({"ssl": tls} if self.url.startswith("wss") else {}),
             }
 
-    def reported(self, said: object, status: int | None = None) -> Trouble:
+    def reported(self, said: object, status: int | None = None) -> ServiceError:
         """An error in the service's own words. `status` is HTTP's, or the nearest to it."""
         if status in (401, 403):
             cure = self.key_cure
@@ -104,9 +107,9 @@ class Service(ABC):
         else:
             cure = "Check the model's name and the settings."
         passing = status is not None and (status in (408, 429) or status >= 500)
-        return Trouble(f"{self.name} reported: {self._quote(said)}. {cure}", passing=passing)
+        return ServiceError(f"{self.name} reported: {self._quote(said)}. {cure}", passing=passing)
 
-    def unreadable(self, error: Exception) -> Trouble:
+    def unreadable(self, error: Exception) -> ServiceError:
         return self.reported(f"a message that is not its API's, {error!r}")
 
     def stalled(self) -> Stall:
@@ -126,14 +129,14 @@ class Service(ABC):
         if isinstance(error, InvalidStatus):
             status, body = error.response.status_code, bytes(error.response.body or b"")
             return self.reported(f"{status}, {self._quote(body.decode(errors='replace'))}", status)
-        return Trouble(
+        return ServiceError(
             f"The connection to {self.name} failed ({self._quote(describe(error))}). "
             "Check the network, and base_url=.",
             passing=True,
         )
 
     def _quote(self, said: object) -> str:
-        return summary(without_key(str(said), self.key))
+        return error_summary(without_key(str(said), self.key))
 
 
 def credentials(
@@ -143,14 +146,21 @@ def credentials(
 
     The environment's key goes only to the vendor's domain and to the environment's address.
     """
-    prefix, domain = vendor.upper(), usual.partition("//api")[2]
+    prefix = vendor.upper()
     ambient = os.environ.get(f"{prefix}_BASE_URL", "").strip()
     url = (base_url or ambient or usual).strip()
     parts = urlsplit(url)
     if parts.scheme not in ("ws", "wss", "http", "https") or not parts.hostname:
         raise ConfigError(f"{vendor}'s address is not a URL. Give one like {usual}.")
-    if url == ambient or (parts.scheme in ("wss", "https") and parts.hostname.endswith(domain)):
+    if url == ambient or (parts.scheme in ("wss", "https") and _is_vendors(parts.hostname, usual)):
         key = os.environ.get(f"{prefix}_API_KEY", "") if api_key is None else api_key
         return url, key.strip(), f"Set {prefix}_API_KEY to a valid key, or pass api_key=."
     cure = f"Pass api_key=; {prefix}_API_KEY goes only to {vendor} and to {prefix}_BASE_URL."
     return url, (api_key or "").strip(), cure
+
+
+def _is_vendors(host: str, usual: str) -> bool:
+    """The usual host, or where that is api.DOMAIN, any under the domain, such as a region's."""
+    own = urlsplit(usual).hostname or ""
+    first, _, domain = own.partition(".")
+    return host == own or (first == "api" and "." in domain and host.endswith(f".{domain}"))

@@ -7,8 +7,8 @@ from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 from typing import TypeVar
 
-from voiceagents_plugins._streaming.link import Link
-from voiceagents_plugins._streaming.service import MISREAD, Service, Stall, Trouble
+from voiceagents.toolkit.link import Link
+from voiceagents.toolkit.service import MISREAD, Service, ServiceError, Stall
 
 T = TypeVar("T")
 
@@ -65,7 +65,7 @@ class Pool:
                         yield item
                 self._backoff = 0.0
                 return
-            except Trouble as trouble:
+            except ServiceError as trouble:
                 stalls += isinstance(trouble, Stall)
                 if not trouble.passing or stalls > 1 or (wait := next(waits, None)) is None:
                     raise
@@ -130,7 +130,7 @@ class Pool:
         self._wake(link)
         link.close()
         # A key that was refused is tried again only when someone needs it.
-        if self._loop and (not error or (isinstance(error, Trouble) and error.passing)):
+        if self._loop and (not error or (isinstance(error, ServiceError) and error.passing)):
             if self._refill:
                 self._refill.cancel()
             self._refill = _later(self._backoff, self.open)

@@ -3,7 +3,7 @@
 import time
 
 
-class Allowance:
+class TokenBucket:
     """It starts at `burst`, and grows back to it at `per_second`."""
 
     def __init__(self, per_second: float, burst: float) -> None:

@@ -1,0 +1,61 @@
+"""What plugin authors need beyond the model and transport classes. See docs/plugins.md."""
+
+from voiceagents.audio import LISTENING_RATE, Resampler, Samples
+from voiceagents.characters import has_words, well_formed
+from voiceagents.errors import CallEnded, describe, hide_secrets, loggable
+from voiceagents.events import OnEvent
+from voiceagents.logs import get_logger
+from voiceagents.loops import LoopLocal, at_loop_end
+from voiceagents.models.continuous import ROUNDING, ContinuousSTT, STTStream
+from voiceagents.models.protocols import Model
+from voiceagents.models.worker import Worker
+from voiceagents.signals import on_signals
+from voiceagents.streams import Channel, alongside
+from voiceagents.token_bucket import TokenBucket
+from voiceagents.toolkit.link import Link
+from voiceagents.toolkit.pcm import PCMDecoder
+from voiceagents.toolkit.pool import Pool
+from voiceagents.toolkit.quoting import error_summary, without_key
+from voiceagents.toolkit.service import TIMEOUT, Service, ServiceError, Socket, credentials
+from voiceagents.toolkit.stt import SocketStream, SocketSTT
+from voiceagents.toolkit.tape import Tape
+from voiceagents.transports.base import Input
+
+__all__ = [
+    "LISTENING_RATE",
+    "ROUNDING",
+    "TIMEOUT",
+    "CallEnded",
+    "Channel",
+    "ContinuousSTT",
+    "Input",
+    "Link",
+    "LoopLocal",
+    "Model",
+    "OnEvent",
+    "PCMDecoder",
+    "Pool",
+    "Resampler",
+    "STTStream",
+    "Samples",
+    "Service",
+    "ServiceError",
+    "Socket",
+    "SocketSTT",
+    "SocketStream",
+    "Tape",
+    "TokenBucket",
+    "Worker",
+    "alongside",
+    "at_loop_end",
+    "credentials",
+    "describe",
+    "error_summary",
+    "get_logger",
+    "has_words",
+    "hide_secrets",
+    "loggable",
+    "on_signals",
+    "well_formed",
+    "without_key",
+]
