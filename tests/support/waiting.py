@@ -3,7 +3,7 @@
 import asyncio
 import inspect
 
-PATIENCE = 60.0  # seconds; only a failing test waits this long
+PATIENCE = 60  # seconds; only a failing test waits this long
 
 
 async def eventually(condition, seconds=PATIENCE):
