@@ -2,11 +2,13 @@
 
 import csv
 import json
+import random
 import re
 from bisect import bisect
 from collections import defaultdict
 from dataclasses import dataclass, field
 from itertools import pairwise
+from pathlib import Path
 from xml.etree import ElementTree
 
 from voiceagents.turns.cues import words_of
@@ -22,6 +24,7 @@ class Turn:
     words: list[str] = field(default_factory=list)
     # For each word, as in `Reading`. None where the corpus does not tell.
     ends: list[list[bool | None]] = field(default_factory=list)
+    needs_prompt: bool = False  # "I would love to" is whole only after an offer
 
     def add(self, text):
         for token in TITLES.sub(r"\1", text).split():
@@ -134,6 +137,29 @@ def evi(folder):
     for row in rows(folder / "data/dialogues.en.tsv", delimiter="\t"):
         if row["attempt_num"] == "0":
             yield whole(row["transcription"], f"What is your {prompts[row['item']]}?")
+
+
+def phone(count=40_000):
+    """Turns drawn from the patterns in phone_turns.txt."""
+    rng, slots, examples = random.Random(0), {}, []
+    for line in Path(__file__).with_name("phone_turns.txt").read_text().splitlines():
+        if match := re.fullmatch(r"([^#]+?) (=>?) (.+)", line):
+            left, right = match[1].split(" | "), match[3].split(" | ")
+            if match[2] == "=":
+                slots[match[1]] = right
+            else:
+                examples.append((left, right))
+
+    def fill(choices):
+        text = re.sub(r"\[(.*?)\]", lambda part: rng.choice(["", part[1]]), rng.choice(choices))
+        return re.sub(r"{(\w+)}", lambda slot: fill(slots[slot[1]]), text)
+
+    for prompts, texts in rng.choices(examples, k=count):
+        turn = Turn(fill(prompts), needs_prompt=True).add(fill(texts))
+        for ends in turn.ends:
+            ends[1] = None if ends[0] else False
+        turn.ends[-1][1:] = [turn.ends[-1][0]] * 2
+        yield turn
 
 
 READERS = ami, primock57, aci, mts, taskmaster, polyai, clinc, evi

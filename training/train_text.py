@@ -3,13 +3,14 @@
 import argparse
 import random
 from collections import Counter
+from itertools import pairwise
 from pathlib import Path
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from corpora import CORPORA
+from corpora import CORPORA, phone
 from huggingface_hub import hf_hub_download
 from safetensors.numpy import load_file
 from tokenizers import Tokenizer
@@ -19,13 +20,16 @@ from voiceagents.turns.text_model import CONTEXT, TURN, UNKNOWN, Reading, ending
 
 WORDS, ENDINGS, EMBEDDING, STATE = 8000, 100, 40, 96
 BATCH = 128
+TUNED = 0.7  # the second stage's share in the weights
 PRETRAINED = "sentence-transformers/all-MiniLM-L6-v2"
+PRETRAINED_WIDTH = 384
 # The share of a corpus's turns in each epoch. Spoken answers to questions are most like a call.
 SHARES = {"ami": 0.5, "primock57": 3, "aci": 1.5, "mts": 1.5, "taskmaster": 0.6, "polyai": 0.5}
 FILLERS = {"um", "uh", "mm", "hmm", "er", "erm", "ah"}
 PROJECTION_PACE = 10  # it is shared by all words, so it must move more slowly
 # Transcribers put a full stop after these where a speaker gave up, or was cut off.
 TRAILING = FILLERS | {"and", "but", "or", "because", "the"}
+BEFORE_SO = {"think", "hope", "guess", "believe", "suppose", "say", "do", "afraid", "or"}
 WARM_UP = 6  # words that are not scored, where a window begins in mid-turn
 
 
@@ -52,10 +56,12 @@ def windows(turn, prompts, vocabulary, rng):
     said = list(zip(turn.words, turn.ends, strict=True))
     if rng.random() < 0.4:
         said = [(word, ends) for word, ends in said if word not in FILLERS]
-    if rng.random() < 0.15:  # an answer is often only the last words of a sentence
+    # An answer is often only the last words of a sentence.
+    if rng.random() < 0.15 and not turn.needs_prompt:
         said = said[-rng.randint(2, 5) :]
     said = [(w, [None] * 3 if w in TRAILING and ends[0] else ends) for w, ends in said]
-    prompt = rng.choices([turn.prompt, "", rng.choice(prompts)], [5, 2, 3])[0]
+    odds = [9, 0, 1] if turn.needs_prompt else [5, 2, 3]
+    prompt = rng.choices([turn.prompt, "", rng.choice(prompts)], odds)[0]
     lead = text_model.prompt_words(prompt)
     words = [*lead, *(f"?{w}" if rng.random() < 0.03 else w for w, _ in said)]
     numbers = text_model.numbered(words, vocabulary)
@@ -106,8 +112,21 @@ def losses(w, vectors, numbers, labels, key=None):
     return jnp.stack([(each * known).sum((0, 1)), known.sum((0, 1))])
 
 
-def train(corpora, epochs):
-    rng, normal = random.Random(0), np.random.default_rng(0).normal
+def first_weights(words):
+    normal = np.random.default_rng(0).normal
+    return {
+        "words": normal(0, 0.02, (words, EMBEDDING)),
+        "projection": normal(0, 0.05, (PRETRAINED_WIDTH, EMBEDDING)),
+        "input": normal(0, EMBEDDING**-0.5, (EMBEDDING, 3 * STATE)),
+        "state": normal(0, 0.5 * STATE**-0.5, (STATE, 3 * STATE)),
+        "bias": np.zeros(3 * STATE),
+        "output": normal(0, STATE**-0.5, (STATE, len(Reading._fields))),
+        "output_bias": np.array([-2.0, -2.0, 0.0]),
+    }
+
+
+def train(corpora, epochs, pace, start=None):
+    rng = random.Random(0)
 
     def epoch():
         shares = [(turns, SHARES.get(name, 1)) for name, turns in corpora.items()]
@@ -116,18 +135,13 @@ def train(corpora, epochs):
     checked = [turn for turns in corpora.values() for turn in turns[: len(turns) // 30]]
     corpora = {name: turns[len(turns) // 30 :] for name, turns in corpora.items()}
     vocabulary, prompts = vocabulary_of(epoch()), [turn.prompt for turn in epoch() if turn.prompt]
+    w = first_weights(len(vocabulary))
+    if start:
+        vocabulary = {w: n for n, w in enumerate(start["vocabulary"].tobytes().decode().split())}
+        w = {name: np.float32(start.get(name, 0 * array)) for name, array in w.items()}
     vectors = jnp.asarray(meanings(vocabulary))
-    w = {
-        "words": normal(0, 0.02, (len(vocabulary), EMBEDDING)),
-        "projection": normal(0, 0.05, (vectors.shape[1], EMBEDDING)),
-        "input": normal(0, EMBEDDING**-0.5, (EMBEDDING, 3 * STATE)),
-        "state": normal(0, 0.5 * STATE**-0.5, (STATE, 3 * STATE)),
-        "bias": np.zeros(3 * STATE),
-        "output": normal(0, STATE**-0.5, (STATE, len(Reading._fields))),
-        "output_bias": np.array([-2.0, -2.0, 0.0]),
-    }
     steps = epochs * sum(1 for _ in batches(epoch(), prompts, vocabulary, rng))
-    optimiser = optax.adamw(optax.cosine_decay_schedule(6e-3, steps, 0.02), weight_decay=0.1)
+    optimiser = optax.adamw(optax.cosine_decay_schedule(pace, steps, 0.02), weight_decay=0.1)
     moments, key = optimiser.init(w), jax.random.key(0)
 
     @jax.jit
@@ -149,10 +163,29 @@ def train(corpora, epochs):
     return {"vocabulary": names} | {name: np.asarray(a, np.float16) for name, a in w.items()}
 
 
+def for_calls(corpora):
+    """With callers' turns added, and no full stop believed after a "so" that trails off."""
+    for turn in (turn for turns in corpora.values() for turn in turns):
+        for at, (before, word) in enumerate(pairwise(["", *turn.words])):
+            if word == "so" and before not in BEFORE_SO and turn.ends[at][0]:
+                turn.ends[at] = [None] * 3
+    return corpora | {"phone": list(phone())}
+
+
+def blend(general, tuned):
+    """Part of the way back, since the second stage forgets some of natural speech."""
+    return tuned | {
+        name: np.float16(TUNED * np.float32(array) + (1 - TUNED) * np.float32(general[name]))
+        for name, array in tuned.items()
+        if name != "vocabulary"
+    }
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpora", type=Path, help=f"holds the folders {', '.join(CORPORA)}")
     parser.add_argument("--epochs", type=int, default=14)
+    parser.add_argument("--start", type=Path, help="weights that stand for the first stage")
     parser.add_argument("--out", default=Path(text_model.__file__).with_suffix(".npz"))
     args = parser.parse_args()
     corpora = {
@@ -161,7 +194,8 @@ def main():
     }
     for name, turns in corpora.items():
         print(f"{name}: {len(turns)} turns, {sum(len(turn.words) for turn in turns)} words")
-    np.savez_compressed(args.out, **train(corpora, args.epochs))
+    general = dict(np.load(args.start)) if args.start else train(corpora, args.epochs, 6e-3)
+    np.savez_compressed(args.out, **blend(general, train(for_calls(corpora), 3, 3e-3, general)))
 
 
 if __name__ == "__main__":

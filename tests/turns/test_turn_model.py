@@ -96,6 +96,46 @@ def test_the_question_tells_that_a_name_is_half_an_address(prompt, text, wait):
     assert wait_after(text, prompt=prompt) == wait
 
 
+@pytest.mark.parametrize(
+    ("prompt", "text", "long"),
+    [
+        ("Thanks. What is the best number to reach you on?", "It's 312.", True),
+        ("May I have your mobile number?", "oh seven nine four six", True),
+        ("", "My phone number is 303 555", True),
+        ("What is your phone number?", "303 555 0114.", False),
+        ("What are the last four digits of your phone number?", "0114.", False),
+        ("I have your phone number. Which room are you in?", "Room 312.", False),
+    ],
+)
+def test_half_a_phone_number_is_plainly_unfinished(prompt, text, long):
+    assert (wait_after(text, prompt=prompt) == MOST) == long
+
+
+@pytest.mark.parametrize(
+    ("prompt", "text"),
+    [
+        ("Which tariff are you on?", "Plan A"),
+        ("What is your address?", "9 Mill Road, flat 2 A"),
+        ("How can I help?", "We need to check in"),
+        ("How can I help?", "Please hold"),
+        ("Would you like to renew it?", "No, I don't want to"),
+        ("Have you paid?", "I believe so"),
+        ("Who is calling?", "Jennifer So"),
+    ],
+)
+@pytest.mark.parametrize("verdict", [0.97, None])
+def test_a_whole_turn_that_ends_like_a_broken_one_gets_no_long_wait(prompt, text, verdict):
+    assert wait_after(text, prompt=prompt, verdict=verdict) < (1.2 if verdict else MOST)
+
+
+@pytest.mark.parametrize(
+    "text", ["So", "Well", "The parcel never came, so", "Okay, so", "My name is", "I was going to"]
+)
+def test_a_stretch_that_trails_off_gets_three_seconds_though_it_sounds_finished(text):
+    forms = as_recognisers_write(text)
+    assert {wait_after(form, prompt="How can I help?", verdict=0.97) for form in forms} == {MOST}
+
+
 @pytest.mark.parametrize("text", ["Yes.", "no", "Uh-uh.", "Yeah, sure."])
 @pytest.mark.parametrize("verdict", [0.01, None])
 def test_a_bare_answer_is_quick_whatever_the_detector_thinks(text, verdict):
@@ -126,6 +166,11 @@ def test_a_sound_with_no_words_is_waited_on_if_it_sounds_like_a_hesitation():
     assert LEAST < wait_after("", verdict=0.1) < 1.5
 
 
+@pytest.mark.parametrize("verdict", [0.0, 0.01, 0.5, None])
+def test_a_cough_over_the_agent_silences_it_only_briefly(verdict):
+    assert wait_after("", verdict=verdict, over=True) <= 1.2
+
+
 @pytest.mark.parametrize(
     "text",
     [
@@ -146,6 +191,7 @@ def test_in_another_language_only_the_sound_counts(text):
 
 def test_english_looking_words_in_another_language_get_no_long_wait():
     assert wait_after("Eu quero apenas um") == 1.5
+    assert wait_after("Eu quero apenas um", hesitation_delay=0) == LEAST
     assert wait_after("Siobhan Kowalczyk, um", prompt="Who is calling?") == MOST
     assert TEXT_MODEL.read("to my", "Kto będzie odbierał przesyłkę?") is None
 

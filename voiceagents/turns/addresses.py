@@ -1,8 +1,8 @@
-"""Whether an email address that is being dictated in English has been begun and not finished."""
+"""Whether an email address or phone number that is dictated in English is only half said."""
 
 import re
 
-from voiceagents.turns.cues import TAIL, words_of
+from voiceagents.turns.cues import TAIL, count_digits, dictating, last_sentence, words_of
 
 _JOINT_LAST = re.compile(r"(?:@|(?<!the )\b(?:dot|underscore|hyphen))\W*$")
 _JOINT = re.compile(r"@|\w[._]\w|\b(?:at|dot|underscore|dash|hyphen)\b")
@@ -14,6 +14,12 @@ _ASKED = re.compile(
     r"\b(?:what|which|spell|and|have|get|me)\b(?:\W+\w+){0,3}?(?<!by|an) e-?mail\b[^.?!]*\W*$"
 )
 _ABOUT_IT = re.compile(r"\b(?:no|not|same|right|correct|wrong|fine)\b|n't")
+_PHONE = re.compile(
+    r"\b(?:(?:tele|cell)?phone|mobile|cell|contact|call-?back) number|\bnumber to (?:call|reach)"
+    r"|\bmy (?:number|mobile|cell) is"
+)
+_PART_OF_IT = re.compile(r"\b(?:digits|end(?:s|ing)|extension|code|last)\b")
+SHORTEST_PHONE_NUMBER = 7  # digits
 
 
 def half_an_address(text: str, prompt: str) -> bool:
@@ -31,3 +37,11 @@ def half_an_address(text: str, prompt: str) -> bool:
     if asked or (told and told[1]):
         return bool(_JOINT.search(rest)) or (words <= 4 and not about_it)
     return words <= 2 and not about_it  # too few for a postal address too
+
+
+def half_a_phone_number(text: str, prompt: str) -> bool:
+    text = text[-TAIL:]
+    topic = f"{last_sentence(prompt)} {text}".casefold()
+    if not _PHONE.search(topic) or _PART_OF_IT.search(topic):
+        return False
+    return dictating(text) and 0 < count_digits(words_of(text)) < SHORTEST_PHONE_NUMBER

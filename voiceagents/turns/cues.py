@@ -16,6 +16,13 @@ LOCAL_NUMBERS = (5, 7)  # postal codes and local numbers; after a leading zero, 
 
 _WIDTH = {word: len(digits) for word, digits in DIGITS.items()}
 _WIDTH |= {word: times - 1 for word, times in REPEATS.items()}
+_LEAD_INS = ("um", "uh", "hm", "hmm", "well")
+# The words after which "so" can end a sentence, as in "I think so" and "a week or so".
+_BEFORE_SO = {
+    *("think", "thought", "hope", "guess", "believe", "suppose", "reckon", "assume", "presume"),
+    *("expect", "imagine", "say", "said", "seems", "do", "did", "afraid", "or", "much", "more"),
+    *("is", "that", "not", "how", "you", "me"),
+}
 _TIME_OR_PRICE = re.compile(r"(?:\d[:.]\d\d|[$€£][\d,.]+)\W*$")
 _REFUSAL = re.compile(r"(?<![\w-])(?:n?uh-uh|h?mm-mm)(?![\w-])", re.IGNORECASE)
 
@@ -35,6 +42,10 @@ def words_of(text: str) -> list[str]:
 
 
 _phrase = lru_cache(maxsize=2048)(words_of)  # only for options' phrases, never a caller's words
+
+
+def last_sentence(text: str) -> str:
+    return re.split(r"[.?!]\s+", text.strip())[-1]
 
 
 def made_of(text: str, phrases: Iterable[str]) -> bool:
@@ -60,6 +71,15 @@ def refusals_as_no(text: str) -> str:
 def ends_with(text: str, phrases: Iterable[str]) -> bool:
     words = words_of(text[-TAIL:])
     return any(phrase and words[-len(phrase) :] == phrase for phrase in map(_phrase, phrases))
+
+
+def leads_on(text: str) -> bool:
+    """Whether it ends in a "so" that links, or is only a lead-in such as "hmm, well"."""
+    text = text[-TAIL:]
+    if made_of(text, _LEAD_INS) or re.search(r"(?:^|[,.;?!]\s*)[Ss]o\W*$", text):
+        return True
+    last = re.search(r"\b(\w+) so\W*$", text)  # with a capital it is a name
+    return last is not None and last[1].casefold() not in _BEFORE_SO
 
 
 def dictating(text: str) -> bool:

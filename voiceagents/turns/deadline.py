@@ -1,7 +1,7 @@
 """How long to wait in a pause: by expected cost, unless the words settle it."""
 
 from voiceagents.turns import cues
-from voiceagents.turns.addresses import half_an_address
+from voiceagents.turns.addresses import half_a_phone_number, half_an_address
 from voiceagents.turns.options import ENGLISH_HESITATIONS, TurnOptions
 from voiceagents.turns.pause_model import Evidence, PauseModel
 from voiceagents.turns.signals import Speech
@@ -12,7 +12,7 @@ TEXT_MODEL, PAUSE_MODEL = TextModel.load(), PauseModel.load()
 
 # Log odds of a sentence's end. Below the first the words plainly go on, and below the second
 # they do unless they sound finished. Nearly any one word can be an answer.
-UNFINISHED, DOUBTFUL, UNFINISHED_WORD = -6.0, -4.5, -8.0
+UNFINISHED, DOUBTFUL, UNFINISHED_WORD = -5.0, -4.5, -8.0
 FILLED_PAUSE = 0.03  # a verdict below this, on a sound with no words, marks an "um" left out
 # The least chance that a turn in another language is over. The weights were fitted to English,
 # and must not make other callers wait long on the sound alone.
@@ -47,17 +47,22 @@ def after_words(
     unread = hesitates and not (evidence.reading or TEXT_MODEL.read(began.prompt))
     if unread and tuple(options.hesitations) == ENGLISH_HESITATIONS:
         # In another language "um" or "er" may be a sentence's last word.
-        return max(wait, options.hesitation_delay or LEAST_HESITATION)
+        chosen = options.hesitation_delay
+        return max(wait, LEAST_HESITATION if chosen is None else chosen)
     if hesitates or text.endswith(TRAILING):
         return max(wait, _hesitation_delay(options))
-    if _filled(evidence) or _breaks_off(evidence) or half_an_address(text, began.prompt):
+    wait = max(wait, options.dictation_delay) if cues.dictating(text) else wait
+    half = half_an_address(text, began.prompt) or half_a_phone_number(text, began.prompt)
+    if half or _filled(evidence) or _breaks_off(evidence):
         return max(wait, _hesitation_delay(options, least=0))
-    return max(wait, options.dictation_delay) if cues.dictating(text) else wait
+    return wait
 
 
-def after_no_words(evidence: Evidence, options: TurnOptions) -> float:
+def after_no_words(evidence: Evidence, options: TurnOptions, began: Speech) -> float:
     """After a noise or a backchannel, which may yet be the start of a turn."""
-    if _filled(evidence) or cues.ends_with(evidence.text, options.hesitations):
+    # Over the agent's speech, such a sound is as likely a cough or an "mm" that went unheard.
+    filled = _filled(evidence) and not began.mid_reply
+    if filled or cues.ends_with(evidence.text, options.hesitations):
         return max(options.min_delay, _hesitation_delay(options))
     if evidence.verdict is None:
         return options.min_delay
@@ -76,10 +81,12 @@ def _filled(evidence: Evidence) -> bool:
 
 
 def _breaks_off(evidence: Evidence) -> bool:
+    if evidence.reading is None:
+        return False
     sounds_over = evidence.verdict is not None and evidence.verdict >= 0.5
     one_word = len(evidence.text.split(maxsplit=1)) == 1
     bar = UNFINISHED_WORD if one_word else UNFINISHED if sounds_over else DOUBTFUL
-    return evidence.reading is not None and evidence.reading.sentence < bar
+    return evidence.reading.sentence < bar or cues.leads_on(evidence.text)
 
 
 def _hesitation_delay(options: TurnOptions, least: float = LEAST_HESITATION) -> float:

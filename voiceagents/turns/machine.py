@@ -187,7 +187,7 @@ class TurnMachine:
     def _wait(self, turn: _Turn, pause: _Pause, verdict: float | None) -> float:
         evidence, options = replace(pause.evidence, verdict=verdict), self._options
         if not turn.words:
-            return deadline.after_no_words(evidence, options)
+            return deadline.after_no_words(evidence, options, turn.began)
         return deadline.after_words(
             evidence, options, turn.began, self._expect, detector=pause.detector
         )

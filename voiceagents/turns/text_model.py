@@ -3,14 +3,13 @@
 It is shown no punctuation or capitals, since recognisers differ in those. `training/` makes it.
 """
 
-import re
 from collections.abc import Mapping, Sequence
 from importlib.resources import files
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from voiceagents.turns.cues import words_of
+from voiceagents.turns.cues import last_sentence, words_of
 
 CONTEXT = 24  # words: bounds the time that one reading takes
 CHARACTERS = 16 * CONTEXT
@@ -28,7 +27,7 @@ class Reading(NamedTuple):
 
 def prompt_words(prompt: str) -> list[str]:
     """How the agent's last sentence began tells what kind of answer it asks for."""
-    words = words_of(re.split(r"[.?!]\s+", prompt.strip())[-1])
+    words = words_of(last_sentence(prompt))
     return [*words[:4], *words[4:][-2:], TURN]
 
 
