@@ -24,6 +24,7 @@ from tests.support.web import (
 )
 from voiceagents import Agent, AudioFrame, ServerLimits, asgi_app, end_call
 from voiceagents.server import mulaw, twilio_stream
+from voiceagents.server.refusals import Refusal
 from voiceagents.testing import call_tool
 
 pytestmark = pytest.mark.slow
@@ -107,6 +108,26 @@ async def test_the_line_stays_open_until_twilio_has_played_the_goodbye(mark_retu
             await phone.ws.send_json(carrier.message("mark", **mark["mark"]))
         assert await closing == 1000
         assert phone.events[-1] == mark
+
+
+@pytest.mark.parametrize("mounted", [False, True])
+async def test_a_call_that_the_server_ends_is_also_played_out(mounted, monkeypatch):
+    monkeypatch.setattr(twilio_stream, "MARK_WAIT", 3600)
+
+    async def run_out_of_time(line):
+        line.end(Refusal.TIME_LIMIT)
+
+    monkeypatch.setattr(twilio_stream.TwilioLine, "open", run_out_of_time)
+    options = {"twilio_auth_token": AUTH_TOKEN}
+    async with hosting(asgi_app(make_app(), **options)) if mounted else serving(**options) as site:
+        phone = await dial(site)
+        mark = await phone.until("mark")
+        closing = asyncio.create_task(phone.until_closed())
+        await phone.ws.send_json(carrier.dtmf("1"))
+        await asyncio.wait([closing], timeout=0.1)
+        assert not closing.done()
+        await phone.ws.send_json(carrier.message("mark", **mark["mark"]))
+        assert await closing == Refusal.TIME_LIMIT.close_code
 
 
 @pytest.mark.parametrize(("direction", "caller"), [("inbound", "From"), ("outbound-api", "To")])

@@ -26,13 +26,19 @@ class _Bypassed(asyncio.Queue[Any]):
 
     def put_nowait(self, item: Any) -> None:
         if item["type"] == "websocket.receive" and (take := self.take):
-            take(item)
+            try:
+                take(item)
+            except Exception as error:  # it belongs to the call's task, not to the socket
+                super().put_nowait(error)
         else:
             super().put_nowait(item)
 
 
 class DirectProtocol(WebSocketsSansIOProtocol):
-    """An app opts in by setting `"take"`, in the scope's `DIRECT` extension, to a function."""
+    """An app opts in by setting `"take"`, in the scope's `DIRECT` extension, to a function.
+
+    What that function raises comes out of the app's next `receive`.
+    """
 
     queue: _Bypassed
 
@@ -44,6 +50,12 @@ class DirectProtocol(WebSocketsSansIOProtocol):
         super().handle_connect(event)
         if hasattr(self, "scope"):  # a refused handshake has none
             self.scope["extensions"][DIRECT] = self.queue.extension  # type: ignore[assignment]
+
+    async def receive(self) -> Any:
+        message: Any = await super().receive()
+        if isinstance(message, Exception):
+            raise message
+        return message
 
     def send_receive_event_to_app(self) -> None:
         if self.read_paused or not self.queue.take:

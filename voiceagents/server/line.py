@@ -140,28 +140,25 @@ class Line(Transport):
     async def _read(self, socket: WebSocket, outbox: Outbox) -> None:
         def take(message: Message) -> None:
             data = message.get("bytes") or message.get("text") or b""
-            try:
-                if len(data) > self._limits.message_bytes:
-                    raise Refused(Refusal.MESSAGE_TOO_BIG)
-                if not self._messages.spend(1 + len(data) // MESSAGE_UNIT):
-                    raise Refused(Refusal.TOO_MANY_MESSAGES)
-                if outbox is self._outbox and not self._refusal:
-                    self._take(data)
-            except Refused as refused:
-                self.end(refused.refusal)
+            if len(data) > self._limits.message_bytes:
+                raise Refused(Refusal.MESSAGE_TOO_BIG)
+            if not self._messages.spend(1 + len(data) // MESSAGE_UNIT):
+                raise Refused(Refusal.TOO_MANY_MESSAGES)
+            if outbox is self._outbox:
+                self._take(data)
 
         code = ABNORMAL
-        direct = socket.scope.get("extensions", {}).get(DIRECT, {})
+        direct = (socket.scope.get("extensions") or {}).get(DIRECT, {})
         direct["take"] = take
         try:
             while (message := await socket.receive())["type"] == "websocket.receive":
                 take(message)
-                if self._refusal:
-                    return
             code = message.get("code", ABNORMAL)
             outbox.close()
             if code == Refusal.MESSAGE_TOO_BIG.close_code:  # the ASGI server's own limit
-                self.end(Refusal.MESSAGE_TOO_BIG)
+                raise Refused(Refusal.MESSAGE_TOO_BIG)
+        except Refused as refused:
+            self.end(refused.refusal)
         finally:
             direct.clear()
             if outbox is self._outbox:
