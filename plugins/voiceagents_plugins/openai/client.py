@@ -3,7 +3,8 @@
 import json
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from ipaddress import ip_address, ip_network
 from typing import Any
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
@@ -18,6 +19,7 @@ from voiceagents_plugins.openai.failures import ServerError, rejection
 CONNECT_SECONDS = 3.0
 KEEP_ALIVE_SECONDS = 120.0
 MOST_CONNECTIONS = 1000
+_HEADERS = {"accept": "application/json", "user-agent": "voiceagents"}
 
 
 class Client:
@@ -29,7 +31,8 @@ class Client:
     def __init__(self, address: Address) -> None:
         self._address = address
         self._url = urlsplit(address.url)
-        self._headers = _headers(address)
+        self._credentials = _credentials(address)
+        self._home: object = None
         self._proxy = _proxy(address.url)
         self._tls = httpx2.create_ssl_context()
         self._session: aiohttp.ClientSession | None = None
@@ -43,11 +46,11 @@ class Client:
         if self._closed:
             raise ServerError("The model was closed during a request. Close it after its calls.")
         self._session = self._session or self._open()
-        data, headers = None, self._headers
+        data, headers = None, _HEADERS
         if body is not None:
             kind, data = _json(body) if wav is None else _form(body, wav)
             headers = {**headers, "content-type": kind}
-        url = self._url._replace(path=self._url.path + path).geturl()
+        url = self._url._replace(path=self._url.path.rstrip("/") + path).geturl()
         with self.explaining("Cannot reach"):
             response = await self._session.request(
                 "POST" if data else "GET", url, data=data, headers=headers, proxy=self._proxy
@@ -66,13 +69,29 @@ class Client:
             connector=connector,
             timeout=aiohttp.ClientTimeout(sock_connect=CONNECT_SECONDS),  # `Server` has deadlines
             cookie_jar=aiohttp.DummyCookieJar(),
+            middlewares=[self._sign],
         )
+
+    async def _sign(
+        self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+    ) -> aiohttp.ClientResponse:
+        """On a redirect to another server, aiohttp would hold back only `Authorization`."""
+        origin = request.url.scheme, request.url.host, request.url.port
+        self._home = self._home or origin  # the first request cannot be a redirected one
+        if origin == self._home:
+            request.headers.update(self._credentials)
+        return await send(request)
 
     @contextmanager
     def explaining(self, trouble: str) -> Iterator[None]:
         """Causes are left off the errors, because they can hold the request's headers."""
         try:
             yield
+        except aiohttp.InvalidURL:  # its text is the URL, with any password
+            raise ServerError(
+                f"{trouble} {self._address}: its address, its proxy's or one that it redirects to "
+                "is malformed. Check OPENAI_BASE_URL or base_url=, HTTPS_PROXY and HTTP_PROXY."
+            ) from None
         except aiohttp.ClientError as error:
             # Its text would name the address, with any password for it or for a proxy.
             said = error.message if isinstance(error, aiohttp.ClientResponseError) else str(error)
@@ -89,18 +108,19 @@ class Client:
             await self._session.close()
 
 
-def _headers(address: Address) -> dict[str, str]:
-    headers = {"accept": "application/json", "user-agent": "voiceagents"}
+def _credentials(address: Address) -> dict[str, str]:
+    headers = {}
     if address.ambient:
         headers["openai-organization"] = os.environ.get("OPENAI_ORG_ID", "")
         headers["openai-project"] = os.environ.get("OPENAI_PROJECT_ID", "")
         for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines():
             name, _, value = line.partition(":")
             headers[name.strip().lower()] = value.strip()
+        headers.pop("content-type", None)  # each request has its own
     # A user and password in the address take the key's place.
     keyed = address.key and "@" not in urlsplit(address.url).netloc
     headers["authorization"] = f"Bearer {address.key}" if keyed else ""
-    return {name: value for name, value in headers.items() if value}
+    return {name: value for name, value in headers.items() if name and value}
 
 
 def _proxy(url: str) -> str | None:
@@ -109,7 +129,19 @@ def _proxy(url: str) -> str | None:
     proxy = proxies.get(parts.scheme) or proxies.get("all")
     if not proxy or proxy_bypass(parts.netloc.rpartition("@")[2]):
         return None
+    if any(_exempts(entry, parts.hostname or "") for entry in proxies.get("no", "").split(",")):
+        return None
     return proxy if "://" in proxy else f"http://{proxy}"
+
+
+def _exempts(entry: str, host: str) -> bool:
+    """The forms in `NO_PROXY` that urllib passes over: wildcards, URLs, networks and IPv6."""
+    entry = entry.strip().lower()
+    with suppress(ValueError):
+        if "://" in entry:
+            return urlsplit(entry).hostname == host
+        return ip_address(host) in ip_network(entry, strict=False)
+    return entry.startswith("*") and host.endswith(entry[1:])
 
 
 def _json(body: Mapping[str, Any]) -> tuple[str, bytes]:

@@ -68,12 +68,13 @@ async def test_the_environments_credentials_stay_with_the_environments_server(se
     assert server.requests[0].headers["openai-organization"] == "secret-org"
 
 
-async def test_the_environments_proxy_is_used_unless_the_host_is_exempt(server, monkeypatch):
+@pytest.mark.parametrize("entry", ["127.0.0.1", "*", "127.0.0.0/8", "http://127.0.0.1"])
+async def test_the_environments_proxy_is_used_unless_the_host_is_exempt(server, monkeypatch, entry):
     for name in ("no_proxy", "NO_PROXY"):
         monkeypatch.delenv(name, raising=False)
     with OpenAIServer() as proxy:
         monkeypatch.setenv("http_proxy", proxy.url.removesuffix("/v1"))
-        for exempt in ("", "127.0.0.1"):
+        for exempt in ("::1,*.example,10.0.0.0/8,", f"a.example, {entry}"):
             monkeypatch.setenv("no_proxy", exempt)
             await ask(llm := openai.LLM())
             await llm.aclose()
@@ -81,12 +82,25 @@ async def test_the_environments_proxy_is_used_unless_the_host_is_exempt(server, 
     assert len(server.requests) == 1
 
 
-async def test_a_redirect_to_another_server_is_followed_without_the_key(server):
+async def test_a_malformed_proxy_is_named_without_its_password(server, monkeypatch):
+    monkeypatch.setenv("no_proxy", "")
+    monkeypatch.setenv("http_proxy", "http://ada:secret@127.0.0.1:port")
+    with pytest.raises(ModelError, match="HTTPS_PROXY") as caught:
+        await ask(openai.LLM())
+    assert "secret" not in str(caught.value)
+
+
+async def test_credentials_follow_a_redirect_only_within_their_server(server, monkeypatch):
+    monkeypatch.setenv("OPENAI_ORG_ID", "secret-org")
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "api-key: secret")
     with OpenAIServer() as other:
-        moved = {"Location": f"{other.url}/chat/completions"}
-        server.chat.append(Answer([b"Moved"], "text/plain", 307, moved))
+        for url in (server.url, other.url):
+            moved = {"Location": f"{url}/chat/completions"}
+            server.chat.append(Answer([b"Moved"], "text/plain", 307, moved))
         assert await ask(openai.LLM()) == "Hello there."
-    assert "authorization" not in other.requests[0].headers
+    private = {"authorization", "openai-organization", "api-key"}
+    sent = [private & set(request.headers) for request in server.requests + other.requests]
+    assert sent == [private, private, set()]
 
 
 @pytest.mark.slow
