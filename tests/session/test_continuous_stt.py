@@ -16,12 +16,14 @@ from voiceagents import (
     TurnOptions,
     UserMessageEvent,
     Word,
+    tool,
 )
 from voiceagents.testing import (
     ScriptedLLM,
     SimulatedContinuousSTT,
     SimulatedSTT,
     Simulation,
+    call_tool,
     on_virtual_time,
 )
 from voiceagents.testing.models import LOUD, sound
@@ -126,6 +128,44 @@ async def test_a_turn_that_the_vad_misses_altogether_is_answered():
     async with calling(SimulatedContinuousSTT(), vad=HardOfHearing()) as call:
         await call.play(audio(1.0, "(yes)", 3.0))
     assert call.transcript == [("user", "yes"), ("assistant", "Fine.")]
+
+
+@pytest.mark.parametrize("endpointing", [0.3, None])
+@pytest.mark.parametrize("interim_every", [0.25, 1.0])
+@on_virtual_time
+async def test_a_speaker_too_quiet_for_the_vad_is_heard_to_the_end(interim_every, endpointing):
+    stt = SimulatedContinuousSTT(0.2, endpointing, interim_every)
+    said = "could you send the parcel to my office on Monday instead of my home."
+    async with calling(stt, vad=HardOfHearing()) as call:
+        await call.play(audio(1.0, *(f"({word})" for word in said.split()), 4.0))
+    assert call.transcript == [("user", said), ("assistant", "Fine.")]
+
+
+@pytest.mark.parametrize("answers_flush", [True, False])
+@pytest.mark.parametrize("gap", [0.5, 0.56, 0.62])
+@on_virtual_time
+async def test_a_write_waits_for_a_word_that_interim_transcripts_are_slow_to_show(
+    gap, answers_flush
+):
+    def rewrite(part):
+        words = [word for word in part.words if part.final or word.end < part.end - 0.6]
+        return replace(part, text=" ".join(word.text for word in words), words=words)
+
+    @tool
+    async def pay():
+        paid.append(call.now)
+
+    def respond(request):
+        return call_tool("pay") if getattr(request.chat[-1], "text", "") == "pay" else "Fine."
+
+    stt = Rewriting(
+        rewrite, delay=0.02, endpointing=None, interim_every=0.1, answers_flush=answers_flush
+    )
+    paid, llm = [], ScriptedLLM(respond, delay=0.8)
+    async with Simulation(Agent(tools=pay), stt=stt, llm=llm) as call:
+        call.send("pay")
+        await call.play(audio(gap, "stop", 4.0))
+    assert (paid, turns(call)) == ([], ["pay", "stop"])
 
 
 @on_virtual_time

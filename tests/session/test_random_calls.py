@@ -35,7 +35,14 @@ from voiceagents import (
     Verdict,
     tool,
 )
-from voiceagents.testing import ScriptedLLM, SimulatedSTT, Simulation, call_tool, on_virtual_time
+from voiceagents.testing import (
+    ScriptedLLM,
+    SimulatedContinuousSTT,
+    SimulatedSTT,
+    Simulation,
+    call_tool,
+    on_virtual_time,
+)
 
 CALLS = int(os.environ.get("VOICEAGENTS_RANDOM_CALLS", "150"))
 FOREVER = 1e5
@@ -341,12 +348,6 @@ class PayingCall:
             await asyncio.sleep(self.random.choice([0, 1, 7, 30]))
             self.credits.append(bill)
 
-        class Ears(SimulatedSTT):
-            async def transcribe(self, audio):
-                if "lost" in (heard := await super().transcribe(audio)).text:
-                    raise OSError("down")
-                return heard
-
         async def hook(ctx, chat, message):
             await asyncio.sleep(self.random.choice([0, 0.3, 2]))
 
@@ -354,9 +355,16 @@ class PayingCall:
         return Simulation(
             Agent(tools=pay, **hooks),
             llm=ScriptedLLM(self.respond, delay=self.random.choice([0.05, 0.6, 1.5])),
-            stt=Ears(self.random.choice([0.1, 0.6])),
+            stt=self.ears(self.random.choice([0.1, 0.6])),
             turn=TurnOptions(interruptions=self.random.random() < 0.8),
         )
+
+    def ears(self, delay):
+        class Ears(SimulatedSTT):
+            async def transcribe(self, audio):
+                return unless_lost(await super().transcribe(audio))
+
+        return Ears(delay)
 
     async def needs_approval(self, bill):
         await asyncio.sleep(self.random.choice([0, 0, 1.5]))
@@ -415,6 +423,31 @@ class PayingCall:
             assert re.findall(r"bill\d+|\bno\b", heard)[-1] == f"bill{bill}", "still wanted"
 
 
+class StreamedPayingCall(PayingCall):
+    """The same, with a continuous recogniser, whose streams break."""
+
+    def ears(self, delay):
+        class Ears(SimulatedContinuousSTT):
+            def open_stream(self):
+                stream = super().open_stream()
+                whole = stream.transcripts()
+                stream.transcripts = lambda: (unless_lost(part) async for part in whole)
+                return stream
+
+        return Ears(
+            delay,
+            endpointing=self.random.choice([0.02, 0.3, None]),
+            answers_flush=self.random.random() < 0.7,
+            timed=self.random.random() < 0.6,
+        )
+
+
+def unless_lost(transcript):
+    if "lost" in transcript.text:
+        raise OSError("down")
+    return transcript
+
+
 def number(word):
     letters = re.fullmatch(r"q([a-j]{4})\W?", word)
     return letters and int("".join(str(ord(letter) - 97) for letter in letters[1]))
@@ -426,6 +459,7 @@ def number(word):
         *((RandomCall, first) for first in range(0, CALLS, 50)),
         *((GovernedCall, first) for first in range(0, CALLS // 3, 50)),
         *((PayingCall, first) for first in range(0, CALLS, 50)),
+        *((StreamedPayingCall, first) for first in range(0, CALLS // 3, 50)),
     ],
 )
 def test_random_calls_keep_every_promise(kind, first, caplog):

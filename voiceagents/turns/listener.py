@@ -159,6 +159,7 @@ class Listener:
 
     def _recognised(self, missed_ago: float | None) -> None:
         if missed_ago is not None:  # words are speech, whatever the VAD made of them
+            self._wait = Wait()  # the recogniser is keeping up
             self.handle(self._host.onset())
             self.handle(s.Pause(since=self._last_frame_at - missed_ago))
             if not self._open:

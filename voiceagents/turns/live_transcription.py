@@ -1,13 +1,14 @@
 """Recognition by one stream, which hears the caller without a break."""
 
 import logging
+import math
 from collections.abc import Callable
 
 import numpy as np
 
 from voiceagents.audio import LISTENING_RATE, AudioFrame, Samples
 from voiceagents.errors import describe
-from voiceagents.models.continuous import STTStream, covers
+from voiceagents.models.continuous import ROUNDING, STTStream, covers
 from voiceagents.models.protocols import Transcript
 from voiceagents.streams import closing
 from voiceagents.turns.cues import words_of
@@ -17,6 +18,7 @@ from voiceagents.turns.transcription import FALSE_START, PRE_ROLL, Spawn
 # All in seconds.
 CHUNK = 0.08  # of audio that is sent at once, as a message costs far more than its bytes
 VAD_LAG = 0.15  # by which speech may have ended before the VAD said so
+SLOWEST_WORD = 0.6  # by which an interim transcript may be later with a word than is usual
 LONGEST_KEPT = 120.0
 
 BYTES_A_SECOND = 2 * LISTENING_RATE
@@ -46,7 +48,10 @@ class LiveTranscription:
         self._unsettled = bytearray()  # sent, and in no final transcript yet
         self._sent = 0.0
         self._in_turn = False
+        self._speech_start = 0.0
+        self._worded = False  # a word has come for the speech since then
         self._speech_end: float | None = None  # None while the caller speaks, and between turns
+        self._guessed_end = -math.inf  # of speech that the VAD missed
         self._cut = False  # the turn was ended by force, so further audio waits for the next
         self._latest: Transcript | None = None
         self._latest_final: Transcript | None = None
@@ -57,6 +62,11 @@ class LiveTranscription:
     @property
     def text(self) -> str:
         return self._words.text
+
+    @property
+    def guessing(self) -> bool:
+        """The pause is only where an interim transcript ended, so the caller may be speaking."""
+        return self._speech_end is not None and self._speech_end <= self._guessed_end + ROUNDING
 
     @property
     def _position(self) -> float:
@@ -85,6 +95,7 @@ class LiveTranscription:
 
     def listen(self) -> None:
         self._in_turn, self._speech_end, self.covered, self.verdict = True, None, False, None
+        self._speech_start, self._worded = self._position - VAD_LAG, False
 
     def pause(self, ago: float) -> None:
         self.send(at_once=True)
@@ -143,21 +154,27 @@ class LiveTranscription:
             _keep(self._unsettled, 0.0 if transcript.end is None else self._sent - transcript.end)
         missed = False
         if len(words_of(self.text)) > len(words_of(before)):
+            self._worded |= not last_word or last_word.end > self._speech_start
             if not self._in_turn:
                 missed = True
             elif self._speech_end is not None and not self._cut:
                 untimed = was_covered and not transcript.final
-                missed = last_word.start > self._speech_end if last_word else untimed
+                later = last_word.start > self._speech_end if last_word else untimed
+                missed = later or self.guessing
         if missed:
             # An interim transcript leaves out the word that is being spoken.
             end = last_word.end if last_word and transcript.final else transcript.end
-            self._on_news(0.0 if end is None else max(0.0, self._position - end))
+            end = self._position if end is None else min(end, self._position)
+            self._guessed_end = -math.inf if transcript.final else end
+            self._on_news(self._position - end)
         self._weigh(transcript)
         self._on_news(None)
 
     def _weigh(self, transcript: Transcript) -> None:
         if self._speech_end is not None:
-            self.covered |= covers(transcript, self._speech_end, VAD_LAG)
+            # A lone "no" that is yet to be decoded must not pass for a noise.
+            margin = 0.0 if self._worded or transcript.final else SLOWEST_WORD
+            self.covered |= covers(transcript, self._speech_end + margin, VAD_LAG)
             if self.covered and transcript.end_of_turn is not None:
                 self.verdict = transcript.end_of_turn
 

@@ -18,6 +18,7 @@ from voiceagents.turns.transcription import Spawn, Transcription
 
 MOST_STREAMS_LOST = 2  # before the rest of a turn goes by stretches, whose failures are reported
 NO_AUDIO = 0.2  # seconds, after which the line is taken to have stopped sending
+NEXT_INTERIM = 1.5  # seconds within which one shows whether speech that the VAD misses goes on
 
 logger = logging.getLogger("voiceagents")
 
@@ -122,6 +123,8 @@ class Recognition:
             self._live.pause(ago=max(0.0, self._heard_at - since))
         stt = self._ears.models.stt
         flush_at = since + (stt.flush_after if stt else 0.0)
+        if self._live and self._live.guessing:  # a flush would cut a word, and end the turn
+            flush_at = self._loop.time() + NEXT_INTERIM
         if flush_at <= self._loop.time():
             self._flush()
         else:
