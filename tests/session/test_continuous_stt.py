@@ -2,11 +2,10 @@
 
 from dataclasses import replace
 
-import numpy as np
 import pytest
 
+from tests.support.soft_speech import HardOfHearing, audio
 from voiceagents import (
-    VAD,
     Agent,
     AudioFrame,
     Fallback,
@@ -26,7 +25,6 @@ from voiceagents.testing import (
     call_tool,
     on_virtual_time,
 )
-from voiceagents.testing.models import LOUD, sound
 from voiceagents.turns.live_words import LiveWords
 
 KINDS = {
@@ -44,27 +42,6 @@ def calling(stt, agent=None, **options):
 
 def turns(call):
     return [event.text for event in call.of(UserMessageEvent)]
-
-
-def audio(*parts):
-    """Words, and seconds of silence. A word in brackets is too soft for `HardOfHearing`."""
-
-    def samples(part):
-        if not isinstance(part, str):
-            return np.zeros(round(16_000 * part), np.int16)
-        word = sound(0.32, part.strip("()"))
-        word[20:] = 50 if part.startswith("(") else LOUD
-        return word
-
-    return AudioFrame(np.concatenate([samples(part) for part in parts]), 16_000)
-
-
-class HardOfHearing(VAD):
-    def scorer(self):
-        async def score(window):
-            return float(np.median(window) == LOUD)
-
-        return score
 
 
 class Rewriting(SimulatedContinuousSTT):

@@ -318,6 +318,8 @@ class PayingCall:
     """A caller pays bills through a careful model, by speech, keys and text, and changes their
     mind. The recogniser loses words, and the call may end at any moment."""
 
+    troubles = ("stt", "slow:llm")
+
     def __init__(self, seed):
         self.random = random.Random(seed)
         self.confirms = self.random.random() < 0.5
@@ -399,7 +401,7 @@ class PayingCall:
             await call.pause(self.random.choice([0, 1, 10]))
             hung_up = call.now
             await call.hang_up()
-            assert {error.source for error in call.errors} <= {"stt", "slow:llm"}
+            assert {error.source for error in call.errors} <= set(self.troubles)
         assert asyncio.all_tasks() == before
         bills = [bill for bill, _ in self.debits]
         assert len(set(bills)) == len(bills), "once"
@@ -425,6 +427,8 @@ class PayingCall:
 
 class StreamedPayingCall(PayingCall):
     """The same, with a continuous recogniser, whose streams break."""
+
+    troubles = (*PayingCall.troubles, "slow:stt")  # each new stream hears the speech again
 
     def ears(self, delay):
         class Ears(SimulatedContinuousSTT):

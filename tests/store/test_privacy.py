@@ -9,6 +9,7 @@ from contextlib import closing
 import numpy as np
 import pytest
 
+from tests.support import soft_speech
 from tests.support.store import newest, sqlite_only, typed_call
 from voiceagents import (
     Agent,
@@ -20,7 +21,13 @@ from voiceagents import (
     guardrail,
 )
 from voiceagents.store import database, sqlite_files
-from voiceagents.testing import ScriptedLLM, SimulatedSTT, Simulation, on_virtual_time
+from voiceagents.testing import (
+    ScriptedLLM,
+    SimulatedContinuousSTT,
+    SimulatedSTT,
+    Simulation,
+    on_virtual_time,
+)
 from voiceagents.testing.models import sound, words_in
 
 pytestmark = sqlite_only
@@ -59,6 +66,17 @@ async def test_only_the_turns_that_pass_are_in_the_audio_at_any_moment(store, ve
     _, audio = await newest(store)
     assert audio.frame.duration == pytest.approx(call.now, abs=0.2)
     assert audio.frame.samples[:, 1].any()
+
+
+@pytest.mark.parametrize(("delay", "gap"), [(0.2, 0.1), (0.6, 0.3), (1.0, 0.5)])
+@on_virtual_time
+async def test_soft_words_that_a_stream_reports_late_do_not_pass_with_the_turn_before(
+    store, delay, gap
+):
+    ears = {"stt": SimulatedContinuousSTT(delay), "vad": soft_speech.HardOfHearing()}
+    async with recorded(store, on_secret(Verdict.block()), **ears) as call:
+        await call.play(soft_speech.audio(1.0, "(hello)", gap, "(secret)", 6.0, "goodbye", 2.0))
+    assert (await callers_words(store)).removeprefix("hello ") == "goodbye"
 
 
 @on_virtual_time

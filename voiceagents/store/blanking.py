@@ -13,11 +13,13 @@ from voiceagents.store.tracks import RATE, Run
 from voiceagents.turns import signals as s
 from voiceagents.turns.transcription import PRE_ROLL
 
+TAIL = 0.08  # seconds of a pause that are kept with the speech before it
+
 
 @dataclass
 class _Turn:
     start: float
-    end: float  # its last pause: the recogniser was given nothing later
+    end: float  # its last pause: later words, which a stream may have heard, are not its own
     screened: bool
     words: str = ""
     suspect: bool = False
@@ -29,6 +31,7 @@ class Blanker:
     def __init__(self) -> None:
         self._heard = 0.0
         self._scored = 0.0  # what came before the frame that the listener now has
+        self._heard_at = 0.0  # on the clock
         self._screened = False
         self._closed = False
         self._last_end = 0.0
@@ -38,7 +41,8 @@ class Blanker:
         self._held: deque[Run] = deque()
         self._released = 0  # samples
 
-    def heard(self, seconds: float, *, screened: bool) -> None:
+    def heard(self, seconds: float, now: float, *, screened: bool) -> None:
+        self._heard_at = now
         self._scored, self._heard = self._heard, self._heard + seconds
         if self._open:
             screened = self._open.screened = self._open.screened or screened
@@ -47,13 +51,15 @@ class Blanker:
             joins = self._passed and self._passed[-1][1] == self._scored
             self._passed.append((self._passed.pop()[0] if joins else self._scored, self._heard))
 
-    def decided(self, commands: Sequence[s.Command]) -> None:
+    def decided(self, signal: s.Signal, commands: Sequence[s.Command]) -> None:
         for command in commands:
             match command:
                 case s.Hold():
                     self._open = _Turn(self._next_start, self._scored, self._screened)
                 case s.Transcribe() if self._open:
-                    self._last_end = self._open.end = self._scored
+                    # Words that the VAD missed are known only some time after their pause.
+                    ago = self._heard_at - signal.since if isinstance(signal, s.Pause) else 0.0
+                    self._last_end = self._open.end = min(self._scored, self._heard - ago + TAIL)
                 case s.Commit() if self._open:
                     self._open.words = command.text
                     self._committed.append(self._open)

@@ -82,7 +82,7 @@ class Recorder(Observer):
 
     def heard(self, frame: AudioFrame) -> None:
         if self._blanker:
-            self._blanker.heard(frame.duration, screened=self._session.screens_input)
+            self._blanker.heard(frame.duration, self._now(), screened=self._session.screens_input)
             # A copy, as a transport may fill the same buffer again.
             frame = AudioFrame(frame.samples.copy(), frame.sample_rate)
             self._tracks[tracks.CALLER].add(frame, self._now() - self._began)
@@ -96,7 +96,7 @@ class Recorder(Observer):
         step = steps.dump_step(signal, now, commands, withhold=self._session.screens_input)
         self._entries.append(("steps", step))
         if self._blanker:
-            self._blanker.decided(commands)
+            self._blanker.decided(signal, commands)
 
     def requested(self, request: LLMRequest) -> None:
         times = {name: getattr(request, name) for name in ("began", "first_output", "ended")}
