@@ -91,9 +91,10 @@ def main():
 
     failed = False
     for part in args.parts:
-        clips, count = natural if part.startswith("streaming") else scripted
+        clips, count = natural if part.startswith(("streaming", "replay")) else scripted
         if part == "replay":
-            beside = ["--beside", *results.glob("hosted-*.json")]
+            files = (results / f"streaming-{bot}.json" for bot, _ in bots(peers))
+            beside = ["--beside", *filter(Path.exists, files)]
             done = run("turn_replay.py", clips, "--plot", results / "turns.png", *beside)
             failed |= bool(done.returncode)
             continue

@@ -23,7 +23,9 @@ NEXT_INTERIM = 1.5  # seconds within which one shows whether speech that the VAD
 logger = logging.getLogger("voiceagents")
 
 
-class Ears(Protocol):
+class RecognitionHost(Protocol):
+    """The part of the listener's host that recognition needs."""
+
     @property
     def models(self) -> Models: ...
     def recognise(self, audio: AsyncIterator[AudioFrame]) -> AsyncIterator[Transcript | str]: ...
@@ -37,15 +39,17 @@ class Recognition:
     It is given how many seconds ago the words ended, if the VAD heard no speech for them.
     """
 
-    def __init__(self, ears: Ears, spawn: Spawn, on_news: Callable[[float | None], None]) -> None:
-        self._ears = ears
+    def __init__(
+        self, host: RecognitionHost, spawn: Spawn, on_news: Callable[[float | None], None]
+    ) -> None:
+        self._host = host
         self._spawn = spawn
         self._on_news = on_news
         self._loop = asyncio.get_running_loop()
         self._models: Models | None = None
         self._streaming: STT | None = None  # the STT, unless the agent's node stands before it
         self._live: LiveTranscription | None = None
-        self._stretches = Transcription(ears.recognise, spawn, ears.caption)
+        self._stretches = Transcription(host.recognise, spawn, host.caption)
         self._streams_lost = 0
         self._in_turn = False
         self._paused_at: float | None = None
@@ -92,14 +96,14 @@ class Recognition:
             self._stretches.hear(window, doubtful=doubtful)
 
     def share_pause(self, window: AudioFrame) -> None:
-        stt = self._ears.models.stt
+        stt = self._host.models.stt
         if self._live or not stt or self.open_seconds:
             return
         try:
             verdict = stt.hear_pause(window)
         except Exception as error:
             if not self._judge_failed:
-                self._ears.failed("turn_detector", error)
+                self._host.failed("turn_detector", error)
             verdict, self._judge_failed = None, True
         if verdict is not None:
             self._stretches.skip_pause()
@@ -114,14 +118,14 @@ class Recognition:
         if self._live:
             self._live.listen()
         else:
-            stt = self._ears.models.stt
+            stt = self._host.models.stt
             self._stretches.listen(stt.rehear_seconds if stt else 0.0)
 
     def pause(self, since: float) -> None:
         self._paused_at = since
         if self._live:
             self._live.pause(ago=max(0.0, self._heard_at - since))
-        stt = self._ears.models.stt
+        stt = self._host.models.stt
         flush_at = since + (stt.flush_after if stt else 0.0)
         if self._live and self._live.guessing:  # a flush would cut a word, and end the turn
             flush_at = self._loop.time() + NEXT_INTERIM
@@ -205,7 +209,7 @@ class Recognition:
         if type(stt).open_stream is STT.open_stream:
             return False
         with suppress(Exception):  # it will fail again when it is used, and be reported then
-            node = self._ears.recognise(audio := Channel[AudioFrame]())
+            node = self._host.recognise(audio := Channel[AudioFrame]())
             return isinstance(node, Transcripts) and node.stt is stt and node.audio is audio
         return False
 
@@ -227,7 +231,7 @@ class Recognition:
         self._news.set()
         self._on_news(missed_ago)
         if self._live and self._in_turn:
-            self._ears.caption(self.text)
+            self._host.caption(self.text)
 
     def _recover(self) -> None:
         """Whatever has no final transcript is heard again, by a new stream or as a stretch."""
