@@ -25,6 +25,7 @@ from voiceagents import (
 from voiceagents.speech.utterance import Ending, Utterance
 from voiceagents.testing import (
     ScriptedLLM,
+    SimulatedContinuousSTT,
     SimulatedSTT,
     SimulatedTTS,
     SimulatedVAD,
@@ -304,8 +305,9 @@ async def test_loud_noises_hold_the_agent_briefly_and_only_twice_and_make_no_tur
     assert not call.of(UserStateEvent) and not call.session.history[0].interrupted
 
 
+@pytest.mark.parametrize(("stt", "after"), [(SimulatedContinuousSTT, 0.064), (SimulatedSTT, 0.128)])
 @on_virtual_time
-async def test_a_pause_begins_when_the_sound_stops_though_the_vad_lags():
+async def test_only_a_stream_that_hears_on_is_paused_ahead_of_a_lagging_vad(stt, after):
     class Lagging(VAD):
         def scorer(self):
             latest = 0.0
@@ -317,9 +319,10 @@ async def test_a_pause_begins_when_the_sound_stops_though_the_vad_lags():
 
             return score
 
-    async with Simulation(Agent(), llm=ScriptedLLM({"": "Yes?"}), vad=Lagging()) as call:
+    llm = ScriptedLLM({"": "Yes?"})
+    async with Simulation(Agent(), llm=llm, vad=Lagging(), stt=stt()) as call:
         ended = call.now + 0.32 + 0.64
         await call.play(line(0.32, sound(0.64, "hello"), 0.32))
         await call.until_done()
     paused = next(event.time for event in call.of(UserStateEvent) if event.state == "paused")
-    assert paused - ended == pytest.approx(0.064, abs=0.01)
+    assert paused - ended == pytest.approx(after, abs=0.01)

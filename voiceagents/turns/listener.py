@@ -122,9 +122,11 @@ class Listener:
         self._recognition.hear_window(window, doubtful=doubtful)
         if state == "speaking":
             self._stirs = 0
-            silent = faint or (not speech and (self._against or level.hushed_for))
+            # A stretch that is cut by its level can lose a faint last word. A stream hears on.
+            hushed = level.hushed_for if self._recognition.continuous else 0.0
+            silent = faint or (not speech and (self._against or hushed))
             self._against = self._against + window.duration if silent else 0.0
-            silence = max(self._against, min(level.hushed_for, self._against + BACKDATING))
+            silence = max(self._against, min(hushed, self._against + BACKDATING))
             if silent and silence >= options.pause:
                 behind = silence + len(self._unscored) / LISTENING_RATE
                 self.handle(s.Pause(since=self._last_frame_at - behind))

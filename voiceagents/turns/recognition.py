@@ -61,6 +61,10 @@ class Recognition:
         self._judge_failed = False
 
     @property
+    def continuous(self) -> bool:
+        return self._live is not None
+
+    @property
     def text(self) -> str:
         return (self._live or self._stretches).text
 

@@ -81,9 +81,11 @@ async def test_a_worker_with_no_name_is_sent_to_every_room_until_the_drain_deadl
 
 
 async def test_a_full_worker_refuses_offers_that_come_together_and_so_does_a_busy_one(
-    stage, caplog
+    stage, caplog, monkeypatch
 ):
     caplog.set_level("INFO", "voiceagents")
+    # A server that has heard of the load makes no offer, which would leave nothing to refuse.
+    monkeypatch.setattr(Worker, "_report", lambda worker: None)
     load = [0]
     worker = worker_for(stage, max_calls=2, load=lambda: load[0])
     await stage.start(worker)
