@@ -86,6 +86,14 @@ class STT(Model):
         """Override it to return a copy that holds one call's state. The session closes the copy."""
         return self
 
+    def for_language(self, language: str) -> Self:
+        """A copy that shares this one's weights and connections, and listens for that language.
+
+        It is a code such as "es" or "pt-BR", or "auto". A language that the user gave the
+        recogniser itself stands, and one that cannot be told returns itself.
+        """
+        return self
+
     def open_stream(self) -> "STTStream | None":
         """A `ContinuousSTT` gives a stream that lasts across pauses and turns."""
         return None
@@ -135,6 +143,10 @@ class TTS(Model):
     """It acts on stage directions in square brackets, such as `[laughs]`, so they are kept."""
     concurrency = 1
     """How many pieces of a reply `synthesize` is given at once. 2 hides a server's round trip."""
+
+    def for_language(self, language: str) -> Self:
+        """A voice for that language, which may need `load`. One that the user chose stands."""
+        return self
 
     async def synthesize(self, text: str) -> AsyncIterator[AudioFrame]:
         """Speak one clause or sentence."""

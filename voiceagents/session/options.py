@@ -14,6 +14,7 @@ from voiceagents.agents.templates import (
 )
 from voiceagents.chat import ChatContext
 from voiceagents.errors import ConfigError, check_option_names
+from voiceagents.hearing.filters import AudioFilter
 from voiceagents.models.fallback import Fallback
 from voiceagents.models.protocols import LLM, STT, TTS, VAD, TurnDetector
 from voiceagents.session.clock import zone
@@ -37,6 +38,8 @@ class SessionOptions(TypedDict, total=False):
     tts: TTS | Fallback | str | None
     turn_detector: TurnDetector | str | None
     turn: TurnOptions
+    audio_filters: Sequence[Callable[[], AudioFilter]]
+    """Each makes one step of a call's input stage. They replace the default, which cancels echo."""
     limits: Limits
     on_close: Callable[[str, ChatContext], object]
     """Called once with the reason and the final history."""

@@ -1,0 +1,1 @@
+"""What the product says and listens for in each language."""
