@@ -7,14 +7,14 @@ from collections.abc import AsyncIterator, Iterator
 from difflib import SequenceMatcher
 
 from voiceagents.audio import AudioFrame
+from voiceagents.characters import UNSPACED
 from voiceagents.models.protocols import Word
 from voiceagents.streams import Channel, alongside, closing
 
 LETTERS_PER_SECOND = 13.0  # ordinary speech; used only where there are no timings yet
 DIGIT_LETTERS = 4  # a digit takes about as long to say
 
-_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # Thai, kana and Han: a word a character
-_WORD = re.compile(rf"\s*(?:[{_UNSPACED}]|[^\s{_UNSPACED}]+)|\s+")
+_WORD = re.compile(rf"\s*(?:[{UNSPACED}]|[^\s{UNSPACED}]+)|\s+")
 
 
 def length(text: str) -> int:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
 
+from voiceagents.characters import UNSPACED
 from voiceagents.english_words import DIGITS, MONTHS, REPEATS, is_compound
 
 TAIL = 200  # characters that are read of a turn's end, however long it is
@@ -23,6 +24,7 @@ _BEFORE_SO = {
     *("expect", "imagine", "say", "said", "seems", "do", "did", "afraid", "or", "much", "more"),
     *("is", "that", "not", "how", "you", "me"),
 }
+_WORD = re.compile(rf"[{UNSPACED}]|[^ {UNSPACED}]+")
 _TIME_OR_PRICE = re.compile(r"(?:\d[:.]\d\d|[$€£][\d,.]+)\W*$")
 _REFUSAL = re.compile(r"(?<![\w-])(?:n?uh-uh|h?mm-mm)(?![\w-])", re.IGNORECASE)
 
@@ -38,7 +40,8 @@ class Expect:
 def words_of(text: str) -> list[str]:
     """Vowel signs and accents are part of a word, though `\\w` leaves them out."""
     letters = unicodedata.normalize("NFKC", text).casefold()
-    return "".join(c if unicodedata.category(c)[0] in "LMN" else " " for c in letters).split()
+    kept = "".join(c if unicodedata.category(c)[0] in "LMN" else " " for c in letters)
+    return _WORD.findall(kept)
 
 
 _phrase = lru_cache(maxsize=2048)(words_of)  # only for options' phrases, never a caller's words

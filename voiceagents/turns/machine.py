@@ -67,6 +67,9 @@ class TurnMachine:
         times = pause.ask_at, self._draft_at(pause), self._end_at(pause)
         return min((time for time in times if time is not None), default=None)
 
+    def use(self, options: TurnOptions) -> None:
+        self._options = options
+
     def handle(self, signal: s.Signal, now: float) -> list[s.Command]:
         commands = self._react(signal, now)
         if isinstance(signal, s.Heard | s.Predicted | s.Judged | Expect):
