@@ -28,6 +28,8 @@ class ChatMessage:
     interrupted: bool = False
     speaker: str | None = None
     """Who said it, where a call has several people."""
+    language: str | None = field(default=None, compare=False)
+    """What the recogniser heard, where it says."""
 
     def __post_init__(self) -> None:
         self.text = well_formed(self.text)
@@ -70,7 +72,9 @@ class ChatContext:
 
     def __init__(self, items: Iterable[ChatItem] = ()) -> None:
         self.items: list[ChatItem] = [
-            ChatMessage(item.role, item.text, item.agent, item.interrupted, item.speaker)
+            ChatMessage(
+                item.role, item.text, item.agent, item.interrupted, item.speaker, item.language
+            )
             if isinstance(item, ChatMessage)
             else item
             for item in items

@@ -65,6 +65,8 @@ class UserMessageEvent(Event):
     via: Via = "speech"
     continues: bool = False
     """The last turn was ended too soon and went unanswered, so history joins this one to it."""
+    language: str | None = None
+    """What the recogniser heard, where it says."""
 
 
 @dataclass(frozen=True)

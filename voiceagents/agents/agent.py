@@ -27,6 +27,7 @@ from voiceagents.streams import closing
 from voiceagents.tools.answers import ENGLISH_COURTESIES, ENGLISH_YES
 from voiceagents.tools.fillers import DEFAULT_FILLERS, Phrases
 from voiceagents.tools.tool import Tool, Tools, by_name, method_tools
+from voiceagents.turns.options import TurnOptions
 
 if TYPE_CHECKING:
     from voiceagents.session.options import SessionOptions
@@ -47,6 +48,10 @@ class Agent:
     skills: Sequence[Skill] = ()
     chat_context: Iterable[ChatItem] = ()
     """Seeds this agent's private history. No other agent sees it."""
+    language: str | None = None
+    """A code such as "es", or "auto". None is the session's, or in a task its parent's."""
+    turn: TurnOptions | None = None
+    """In place of the session's, while this agent or a task of its has the call."""
     greeting: str = ""
     """Said on entering, and synthesised ahead of time."""
     apology: str = "Sorry, something went wrong. Could you say that again?"

@@ -8,7 +8,9 @@ from voiceagents.agents.skills import Skill
 from voiceagents.agents.templates import Prompt
 from voiceagents.chat import ChatItem
 from voiceagents.errors import ConfigError
+from voiceagents.languages import check_language
 from voiceagents.models.protocols import LLM
+from voiceagents.turns.options import TurnOptions
 
 if TYPE_CHECKING:
     from voiceagents.agents.agent import Agent
@@ -39,6 +41,8 @@ def check_options(agent: "Agent") -> None:
         require(usable, name, "Give text, a Prompt or a function.")
     for name in ("yes_phrases", "courtesies"):
         require(not isinstance(getattr(agent, name), str), name, "Give a list of phrases.")
+    check_language(agent.language, f"The language of the agent '{agent.id}'")
+    require(isinstance(agent.turn, TurnOptions | None), "turn", "Give TurnOptions(...).")
     typed = agent.output_format is not None
     require(typed or not agent.spoken_field, "spoken_field", "Give an output_type too.")
     require(

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar
 
 from voiceagents.chat import ChatContext
 from voiceagents.errors import ConfigError
+from voiceagents.languages import AUTO
 from voiceagents.models.protocols import Word
 from voiceagents.models.registry import Models
 from voiceagents.speech.synthesis import PhraseCache
@@ -73,6 +74,11 @@ class AgentContext:
     control: CallControl = field(repr=False)
     timings: Callable[[Word], None] | None = field(default=None, repr=False)
     """In `tts_node`: where to report word timings."""
+
+    @property
+    def language(self) -> str | None:
+        """The code of the language now in force for this agent. None if none was chosen."""
+        return "en" if self.models.language == AUTO else self.models.language
 
     @property
     def userdata(self) -> Any:

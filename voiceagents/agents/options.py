@@ -11,6 +11,7 @@ from voiceagents.models.fallback import Fallback
 from voiceagents.models.protocols import LLM, STT, TTS, VAD
 from voiceagents.tools.fillers import Phrases
 from voiceagents.tools.tool import Tools
+from voiceagents.turns.options import TurnOptions
 
 if TYPE_CHECKING:
     from voiceagents.agents.agent import Agent
@@ -31,6 +32,8 @@ class AgentOptions(TypedDict, total=False):
     prompt: Instructions | None
     skills: Sequence[Skill]
     chat_context: Iterable[ChatItem]
+    language: str | None
+    turn: TurnOptions | None
     greeting: str
     apology: str
     delay_apology: str

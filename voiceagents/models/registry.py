@@ -41,6 +41,8 @@ class Models:
     llm: LLM | None = None
     tts: TTS | None = None
     turn_detector: TurnDetector | None = None
+    language: str | None = None
+    """The `language` option that they were chosen for."""
 
 
 def create(kind: Kind, name: str) -> Model:

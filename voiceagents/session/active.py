@@ -13,9 +13,11 @@ from voiceagents.agents.options import Instructions
 from voiceagents.agents.skills import Skill
 from voiceagents.errors import StopResponse, ToolError
 from voiceagents.events import SIDES, Side
+from voiceagents.languages import Language, load
 from voiceagents.streams import invoke
 from voiceagents.tools.time_limit import time_limit
 from voiceagents.tools.tool import Tool
+from voiceagents.turns.options import TurnOptions
 
 
 class AgentPhase(Enum):
@@ -67,6 +69,16 @@ class ActiveAgent:
     @property
     def agent(self) -> Agent:
         return self.ctx.agent
+
+    @property
+    def words(self) -> Language:
+        """The phrases and word lists of the language now in force."""
+        return load(self.ctx.language)
+
+    @property
+    def turn_options(self) -> TurnOptions | None:
+        """Its own, or for a task its parent's. None is the session's."""
+        return next(filter(None, (each.agent.turn for each in self.lineage)), None)
 
     @property
     def answers(self) -> bool:

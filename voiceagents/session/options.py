@@ -15,6 +15,7 @@ from voiceagents.agents.templates import (
 from voiceagents.chat import ChatContext
 from voiceagents.errors import ConfigError, check_option_names
 from voiceagents.hearing.filters import AudioFilter
+from voiceagents.languages import check_language
 from voiceagents.models.fallback import Fallback
 from voiceagents.models.protocols import LLM, STT, TTS, VAD, TurnDetector
 from voiceagents.session.clock import zone
@@ -56,6 +57,8 @@ class SessionOptions(TypedDict, total=False):
     """Gives the facts to remember, as texts, for each request."""
     timezone: str | None
     """Of the date and time that the model is told, such as "Europe/Oslo". None is the server's."""
+    language: str | None
+    """A code such as "es" or "pt-BR", or "auto" to follow the caller."""
     permission_mode: PermissionMode
     approver: Approver
 
@@ -72,6 +75,7 @@ def check_names(options: SessionOptions) -> SessionOptions:
     if options.get("memory") is not None and not callable(options["memory"]):
         raise ConfigError(f"memory is {options['memory']!r}. Give a function of the context.")
     zone(options.get("timezone"))
+    check_language(options.get("language"))
     check_mode(options.get("permission_mode", "as_declared"))
     check_approver(options.get("approver") or "caller")
     return options

@@ -117,6 +117,7 @@ class AppResources:
             raise ConfigError("With vad=None no turn would begin. Give a VAD, or set stt=None.")
         if not speaks:
             specs["tts"] = None
+        language = next(filter(None, (each.language for each in lineage)), options.get("language"))
         loaded: dict[str, Any] = {}
         for kind in EMBEDDED:
             loaded[kind] = await self.pool.get(kind, specs[kind])
@@ -127,7 +128,7 @@ class AppResources:
             check_chain(chain, child, deepest)
             below = instance(child), *lineage
             await self.load(below, options, hears=False, speaks=False, above=chain)
-        return Models(**loaded)
+        return Models(**loaded, language=language)
 
 
 _lone = LoopLocal(lambda: AppResources(loader=ResourceLoader(alone=True)))

@@ -160,9 +160,11 @@ class Turn:
                     snapshot = self._read_history().guided(ASK_AGAIN)
         finally:
             state.history.release(entry)
-            text, claimed = entry.message.text, self._claimed
-            state.scope.emit(UserMessageEvent(text, entry.message.speaker, via, entry.continues))
-            self._settle_claim(text)
+            said, claimed = entry.message, self._claimed
+            state.scope.emit(
+                UserMessageEvent(said.text, said.speaker, via, entry.continues, said.language)
+            )
+            self._settle_claim(said.text)
         if not wanted or active.finished_task or claimed:
             return None
         self._replies.owed.answering(self._number)
