@@ -80,6 +80,17 @@ class Listener:
         self._wait = Wait()  # for a transcript
         self._verdict: float | None = None  # the STT's, on this pause
         self._jobs: list[asyncio.Task[None]] = []
+        self.language: str | None = None
+        """That of the open turn's words, or the last turn's, if the recogniser says."""
+
+    def use(self, options: TurnOptions) -> None:
+        """Go on with other options, as when another agent takes the call."""
+        if options.mode != self._options.mode:
+            self._open = options.mode != "push_to_talk"
+        self._options = options
+        self._machine.use(options)
+        self._loudness.use(options.speech_threshold)
+        self._set_timer()
 
     async def hear(self, frame: AudioFrame) -> None:
         models = self._host.models
@@ -185,6 +196,7 @@ class Listener:
         now = max(at, self._loop.time())
         if isinstance(signal, s.Heard):
             self._heard = signal
+            self.language = self._recognition.language or self.language
         elif before == "speaking":
             self._paused_at = signal.since if isinstance(signal, s.Pause) else now
         commands = self._machine.handle(signal, now)
@@ -247,6 +259,9 @@ class Listener:
                 self._host.obey(command)
                 if error:
                     self._host.failed("stt", error)
+            case s.Hold():
+                self.language = None
+                self._host.obey(command)
             case _:
                 self._host.obey(command)
 

@@ -56,6 +56,7 @@ class LiveTranscription:
         self._latest: Transcript | None = None
         self._latest_final: Transcript | None = None
         self.covered = False
+        self.language: str | None = None
         self.verdict: float | None = None
         self.close = spawn(self._run).cancel
 
@@ -119,7 +120,7 @@ class LiveTranscription:
         if self._speech_end is not None:
             _keep(self._unsettled, self._sent - self._speech_end)
         self._in_turn = self._cut = self.covered = False
-        self._speech_end = self.verdict = None
+        self._speech_end = self.verdict = self.language = None
         self._stream.end_turn()
 
     def remains(self) -> tuple[str, list[AudioFrame]]:
@@ -149,6 +150,8 @@ class LiveTranscription:
         before, was_covered = self.text, self.covered
         last_word = self._words.add(transcript)
         self._latest = transcript
+        if transcript.text and transcript.language:
+            self.language = transcript.language
         if transcript.final:
             self._latest_final = transcript
             _keep(self._unsettled, 0.0 if transcript.end is None else self._sent - transcript.end)

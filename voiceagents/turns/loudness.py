@@ -29,6 +29,9 @@ class Loudness:
         self.hushed_for = 0.0
         self.fading = True
 
+    def use(self, speech_threshold: float) -> None:
+        self._threshold = speech_threshold
+
     @property
     def voice_like(self) -> bool:
         """A loud sound with middling scores, as a VAD gives a hum or a long first vowel."""

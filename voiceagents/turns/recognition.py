@@ -69,6 +69,10 @@ class Recognition:
         return (self._live or self._stretches).text
 
     @property
+    def language(self) -> str | None:
+        return (self._live or self._stretches).language
+
+    @property
     def error(self) -> Exception | None:
         return self._stretches.error
 

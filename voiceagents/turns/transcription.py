@@ -40,6 +40,7 @@ class _Pass:
     feed: Channel[AudioFrame] = field(default_factory=Channel)
     finals: list[str] = field(default_factory=list)
     interim: str = ""
+    language: str | None = None
     error: Exception | None = None
     known: _Known = field(default_factory=_Known)
 
@@ -60,6 +61,13 @@ class Transcription:
     def text(self) -> str:
         parts = (part.strip() for one in self._passes for part in (*one.finals, one.interim))
         return " ".join(filter(None, (self._earlier, *parts)))
+
+    @property
+    def language(self) -> str | None:
+        """That of the pass with the most words."""
+        told = (one for one in self._passes if one.language)
+        most = max(told, key=lambda one: len("".join(one.finals) + one.interim), default=None)
+        return most.language if most else None
 
     @property
     def error(self) -> Exception | None:
@@ -159,6 +167,8 @@ class Transcription:
             async for item in transcripts:
                 part = Transcript(item) if isinstance(item, str) else item
                 one.interim = "" if part.final else part.text
+                if part.text and part.language:
+                    one.language = part.language
                 if part.final:
                     one.finals.append(part.text)
                 self._caption(self.text)
