@@ -64,6 +64,7 @@ from voiceagents.events import (
     UserMessageEvent,
     UserStateEvent,
 )
+from voiceagents.hearing.filters import AudioFilter
 from voiceagents.models.fallback import Fallback
 from voiceagents.models.protocols import (
     LLM,
@@ -146,6 +147,7 @@ __all__ = [
     "ApprovalRequest",
     "ApprovalRequestEvent",
     "AudioError",
+    "AudioFilter",
     "AudioFrame",
     "Away",
     "BlockedError",

@@ -14,6 +14,7 @@ from voiceagents.agents.task import AgentTask
 from voiceagents.audio import AudioFrame
 from voiceagents.errors import CallEnded
 from voiceagents.events import LimitEvent
+from voiceagents.hearing.stage import InputStage
 from voiceagents.models.registry import Models
 from voiceagents.session.active import ActiveAgent
 from voiceagents.session.handles import Handle
@@ -39,6 +40,7 @@ from voiceagents.session.scope import Job
 from voiceagents.session.stack import AgentStack
 from voiceagents.session.state import CallPhase, CallState
 from voiceagents.streams import closing
+from voiceagents.transports.base import Talker
 from voiceagents.turns.options import TurnOptions
 
 T = TypeVar("T")
@@ -156,14 +158,19 @@ class Call:
             await prewarm(self.resources, agent, models, options, greeting=agent is not first)
 
     async def _receive(self) -> None:
+        state, now = self.state, self._scope.loop.time
+        filters = state.options.get("audio_filters", state.transport.audio_filters)
+        stage = InputStage(filters, state.reference, partial(self.report, "audio_filter"))
         try:
-            async with closing(self.state.transport.receive()) as inputs:
+            async with closing(state.transport.receive()) as inputs:
                 async for item in inputs:
-                    if self.state.closing:
+                    if state.closing:
                         return
+                    if isinstance(item, Talker):
+                        stage.listen_to(item.name)
                     if isinstance(item, AudioFrame):
                         self._scope.observers.tell(methodcaller("heard", item))
-                        await self.input.listener.hear(item)
+                        await self.input.listener.hear(stage.process(item, now()))
                     else:
                         self.input.take(item)
             self._end("hang_up")

@@ -14,7 +14,7 @@ from voiceagents.agents.templates import (
 )
 from voiceagents.chat import ChatContext
 from voiceagents.errors import ConfigError, check_option_names
-from voiceagents.hearing.filters import AudioFilter
+from voiceagents.hearing.filters import AudioFilter, check_filters
 from voiceagents.languages import check_language
 from voiceagents.models.fallback import Fallback
 from voiceagents.models.protocols import LLM, STT, TTS, VAD, TurnDetector
@@ -74,6 +74,7 @@ def check_names(options: SessionOptions) -> SessionOptions:
         folder(workspace, "workspace")
     if options.get("memory") is not None and not callable(options["memory"]):
         raise ConfigError(f"memory is {options['memory']!r}. Give a function of the context.")
+    check_filters(options.get("audio_filters", ()))
     zone(options.get("timezone"))
     check_language(options.get("language"))
     check_mode(options.get("permission_mode", "as_declared"))

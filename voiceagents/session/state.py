@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 from voiceagents.audio import AudioFrame
 from voiceagents.events import AgentState, AgentStateEvent, Usage, UserState
+from voiceagents.hearing.reference import Reference
 from voiceagents.session.active import ActiveAgent
 from voiceagents.session.claim import TurnClaim
 from voiceagents.session.clock import Clock
@@ -60,7 +61,8 @@ class CallState:
             self.limits = replace(self.limits, first_sound=math.inf, gap=math.inf, idle=math.inf)
         self.clock = Clock(options.get("timezone"))
         report = partial(scope.report, "transport")
-        self.playout = Playout(transport, self.changed, self._played, report)
+        self.reference = Reference(scope.loop.time())
+        self.playout = Playout(transport, self.changed, self._played, report, self.reference)
         self.phase = CallPhase.OPEN
         self.claim: TurnClaim | None = None
         self.user_state: UserState = "quiet"

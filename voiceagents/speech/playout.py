@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from voiceagents.audio import AudioFrame, Samples
+from voiceagents.hearing.reference import Reference
 from voiceagents.speech.utterance import Ending, Utterance
 from voiceagents.streams import wait
 from voiceagents.transports.base import Transport
@@ -23,11 +24,13 @@ class Playout:
         on_change: Callable[[], None],
         on_played: Callable[[AudioFrame, float], None],
         on_error: Callable[[Exception], None],
+        reference: Reference,
     ) -> None:
         self._transport = transport
         self._on_change = on_change
         self._on_played = on_played
         self._on_error = on_error
+        self._reference = reference
         self._now = asyncio.get_running_loop().time
         self._wake = asyncio.Event()
         self._queue: list[Utterance] = []
@@ -97,7 +100,9 @@ class Playout:
 
     def _take_back(self) -> None:
         self._read_clock()
-        self._must_clear |= self._in_flight > 0
+        if self._in_flight:
+            self._must_clear = True
+            self._reference.take_back(self._now())
         self._in_flight = 0
 
     def _read_clock(self) -> None:
@@ -175,6 +180,7 @@ class Playout:
             begins = self._dry_at if self._in_flight else self._now()
             self._dry_at = begins + len(samples) / rate
             self._in_flight += len(samples)
+            self._reference.add(AudioFrame(samples, rate), begins)
             if self._transport.channels > 1:
                 samples = np.repeat(samples[:, None], self._transport.channels, axis=1)
             await self._transport.send(AudioFrame(samples, rate))

@@ -10,6 +10,7 @@ from typing import Any
 from voiceagents.audio import AudioFrame
 from voiceagents.errors import ToolError
 from voiceagents.events import Event
+from voiceagents.hearing.filters import AudioFilters
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,8 @@ class Transport(ABC):
     channels = 1
     hears = True
     """With False no audio will come in, and no listening model is loaded."""
+    audio_filters: AudioFilters = ()
+    """The input stage of a call whose app gives no `audio_filters` of its own."""
 
     @cached_property
     def details(self) -> CallDetails:
