@@ -88,3 +88,15 @@ async def test_the_command_shows_a_cut_in(store, command):
     await record(store)
     assert (await command("calls replay")).count("same") == 3
     assert "cuts in at 800 ms" in await command("calls replay --preset eager --set max_delay=0.8")
+
+
+@on_virtual_time
+async def test_an_agents_own_options_are_recorded_and_can_be_changed(store):
+    agent, llm = Agent(turn=TurnOptions(min_delay=2)), ScriptedLLM({"": "Right."})
+    async with Simulation(agent, llm=llm, observers=[store.recorder()]) as call:
+        await call.ask("good morning")
+    [summary], _ = await store.calls.list(limit=1)
+    recorded = await store.calls.get(summary.id)
+    assert (replay(recorded).faithful, replay(recorded).notes) == (True, [])
+    [turn] = replay(recorded, min_delay=1).turns
+    assert (turn.recorded.wait, turn.replayed.wait) == pytest.approx((2, 1), abs=0.01)

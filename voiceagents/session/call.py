@@ -41,7 +41,6 @@ from voiceagents.session.stack import AgentStack
 from voiceagents.session.state import CallPhase, CallState
 from voiceagents.streams import closing
 from voiceagents.transports.base import Talker
-from voiceagents.turns.options import TurnOptions
 
 T = TypeVar("T")
 
@@ -74,10 +73,9 @@ class Call:
         # A run that a call's code starts keeps to that call's rules, delegate or not.
         control = parent.control if parent else None if state.has_caller else current_call.get()
         outer = control if isinstance(control, Call) else None
-        turn = state.options.get("turn") or TurnOptions()
 
         self.guard = GuardrailGuard(state, resources)
-        self.speech = SpeechQueue(state, self.guard, interruptions=turn.interruptions)
+        self.speech = SpeechQueue(state, self.guard)
         self.overrides: AgentOverrides = AgentOverrides(state, outer.overrides if outer else None)
         self.approvals: Approvals = (
             outer.approvals if outer and parent else Approvals(state, self.speech, self.guard)
@@ -92,13 +90,15 @@ class Call:
             self.guard, self.permissions, Fillers(state, self.speech, self.approvals)
         )
         apologies = Apologies(state, self.speech)
-        self._stack = AgentStack(state, resources, self._make_active, self._greet)
+        self._stack = AgentStack(
+            state, resources, self._make_active, self._greet, self._agent_changed
+        )
         self.replies = ReplyRunner(
             state, self._stack, self.speech, apologies, policies, self.responder, on_result
         )
         self._tasks = Tasks(state, self._stack, self.replies)
         self._turns = Turns(state, self.speech, self.replies, policies)
-        self.input = UserInput(state, self.speech, apologies, self._turns, self.guard, turn)
+        self.input = UserInput(state, self.speech, apologies, self._turns, self.guard)
         self._watchdog = Watchdog(state, self.speech, apologies)
         self._timers = Timers(state, self.speech, self.input.end_turn)
         self._scope.set(current_call, self)
@@ -110,6 +110,9 @@ class Call:
     def _make_active(self, agent: Agent, models: Models) -> ActiveAgent:
         line, phrases = self.state.transport, self.resources.phrases
         return self.overrides.activate(self._make_context(agent, line, models, phrases, self))
+
+    def _agent_changed(self) -> None:
+        self.input.follow_agent()
 
     def _greet(self, text: str) -> None:
         self.speech.start(partial(self.speech.say, text, checked=False))
@@ -141,6 +144,7 @@ class Call:
                 scope.spawn(self._timers.watch_idleness)
                 scope.spawn(self._timers.watch_turn_length)
                 started()
+                self._agent_changed()
                 await scope.until(lambda: self._reason or self._all_said, state.limits.call)
                 if not (self._reason or self._all_said):
                     scope.emit(LimitEvent("call"))

@@ -31,11 +31,13 @@ class AgentStack:
         resources: AppResources,
         make: Callable[[Agent, Models], ActiveAgent],
         greet: Callable[[str], object],
+        on_change: Callable[[], None],
     ) -> None:
         self._state = state
         self._resources = resources
         self._make = make
         self._greet = greet
+        self._on_change = on_change
         self._own_stt = CallCopies()
         self._entering = 0
         self._switching = asyncio.Lock()
@@ -90,6 +92,7 @@ class AgentStack:
     def activate(self, active: ActiveAgent, work: Job[object]) -> asyncio.Task[object]:
         state, old = self._state, self._state.active
         state.activate(active)
+        self._on_change()
         state.scope.emit(HandoffEvent(old.agent.id, active.agent.id))
         return state.work(work)
 

@@ -21,6 +21,7 @@ from voiceagents.session.options import SessionOptions
 from voiceagents.session.scope import CallScope, Job
 from voiceagents.speech.playout import Playout
 from voiceagents.transports.base import Transport
+from voiceagents.turns.options import DEFAULT_TURN, TurnOptions
 
 T = TypeVar("T")
 
@@ -148,6 +149,10 @@ class CallState:
 
     def activate(self, active: ActiveAgent) -> None:
         self.active = active
+
+    @property
+    def turn_options(self) -> TurnOptions:
+        return self.active.turn_options or self.options.get("turn") or DEFAULT_TURN
 
     def work(self, job: Job[T]) -> asyncio.Task[T | None]:
         """Like `scope.spawn`, but the agent is "thinking" until the task ends."""

@@ -14,11 +14,12 @@ from voiceagents.speech.spoken import says_anything
 from voiceagents.speech.synthesis import NO_AUDIO
 from voiceagents.speech.timing import Script
 from voiceagents.streams import Channel, closing
+from voiceagents.turns.cues import QUESTION_MARKS
 
 # In seconds.
 AHEAD = 4.0  # with this much audio unplayed no more text goes to TTS, as it may never be heard
 MOST_AHEAD = 120.0  # and with this much no more audio is taken
-LAST_WORDS = 1.5  # speech over this much of a closing question is an answer, not a backchannel
+LAST_WORDS = 1.5  # speech over this much of the end may be an answer, and not a backchannel
 
 Voice = Callable[[AsyncIterator[str]], AsyncIterator[AudioFrame | Word]]
 
@@ -57,10 +58,14 @@ class Utterance:
         return len(self._unplayed) // 2
 
     @property
+    def closing(self) -> bool:
+        """It is on its last words."""
+        return self.complete and self._seconds_left < LAST_WORDS
+
+    @property
     def asking(self) -> bool:
-        """It is on the last words of a closing question."""
-        question = self.script.text.rstrip(f" \n{CLOSERS}").endswith(("?", "？", "؟"))
-        return question and self.complete and self._seconds_left < LAST_WORDS
+        """They are a question."""
+        return self.closing and self.script.text.rstrip(f" \n{CLOSERS}").endswith(QUESTION_MARKS)
 
     @property
     def waits_for(self) -> str:

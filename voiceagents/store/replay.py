@@ -72,7 +72,11 @@ class _Step(NamedTuple):
 def replay(record: CallRecord, options: TurnOptions | None = None, **changes: Any) -> Replay:
     """With other `options`, or with `changes` to the call's own."""
     own = steps.load_options(record.turn_options)
-    other = replace(options or own, **changes)
+
+    def altered(recorded: TurnOptions) -> TurnOptions:
+        return replace(options or recorded, **changes)
+
+    other = altered(own)
     signals = [steps.load_signal(entry["signal"]) for entry in record.steps]
     verdicts = [each.probability for each in signals if isinstance(each, s.Predicted)]
     no_detector = verdicts and all(verdict is None for verdict in verdicts)
@@ -87,6 +91,9 @@ def replay(record: CallRecord, options: TurnOptions | None = None, **changes: An
         now = entry["now"]
         step = _Step(now, min(now, machine.wake_at or now), signal, entry["commands"])
         faithful &= [*map(steps.dump, machine.handle(signal, now))] == step.commands
+        if isinstance(signal, s.Configure):
+            own, other = signal.options, altered(signal.options)
+            step = step._replace(signal=s.Configure(other))
         turn.append(step)
         if step.gave(s.Commit, s.Dismiss):
             lag = max(lag, now - step.due)

@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 
 from voiceagents.characters import has_words
 from voiceagents.turns.options import TurnOptions
-from voiceagents.turns.signals import Command, Signal
+from voiceagents.turns.signals import Command, Configure, Signal
 
 WITHHELD = "(withheld)"
 
@@ -17,6 +17,8 @@ _adapter = cache(TypeAdapter)
 
 
 def dump(item: Signal | Command) -> dict[str, Any]:
+    if isinstance(item, Configure):
+        return {"type": "Configure", "options": dump_options(item.options)}
     return {"type": type(item).__name__, **{f.name: getattr(item, f.name) for f in fields(item)}}
 
 
@@ -34,6 +36,8 @@ def dump_step(
 
 def load_signal(data: Mapping[str, Any]) -> Signal | None:
     """A field that the record lacks gets its default. None if there is no such signal now."""
+    if data["type"] == "Configure":
+        return Configure(load_options(data["options"]))
     kind = next((kind for kind in get_args(Signal) if kind.__name__ == data["type"]), None)
     return kind and _adapter(kind).validate_python(data)
 

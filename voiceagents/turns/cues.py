@@ -2,21 +2,23 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import pairwise
+from itertools import takewhile
 
 from voiceagents.characters import UNSPACED
-from voiceagents.english_words import DIGITS, MONTHS, REPEATS, is_compound
+from voiceagents.english_words import REPEATS
+from voiceagents.languages import ENGLISH, Language
 
 TAIL = 200  # characters that are read of a turn's end, however long it is
 # Counts of digits after which the turn detector decides, unless the agent expects others.
 WHOLE_NUMBERS = (10, 11, 16)  # phone and card numbers
 LOCAL_NUMBERS = (5, 7)  # postal codes and local numbers; after a leading zero, an area code
 
-_WIDTH = {word: len(digits) for word, digits in DIGITS.items()}
-_WIDTH |= {word: times - 1 for word, times in REPEATS.items()}
+LONGEST_NUMBER = 4  # words in one below a hundred: "quatre vingt dix sept"
+QUESTION_MARKS = ("?", "？", "؟")
+
 _LEAD_INS = ("um", "uh", "hm", "hmm", "well")
 # The words after which "so" can end a sentence, as in "I think so" and "a week or so".
 _BEFORE_SO = {
@@ -61,9 +63,26 @@ def made_of(text: str, phrases: Iterable[str]) -> bool:
     return len(words) in reached
 
 
-def count_digits(words: list[str]) -> int:
-    joined = sum(is_compound(*pair) for pair in pairwise(words))
-    return sum(sum(map(str.isdigit, word)) or _WIDTH.get(word, 0) for word in words) - joined
+def lately_asked(prompt: str) -> bool:
+    """Whether it ends in a question, or one sentence after it: "Is that right? Say yes or no"."""
+    _, *after = re.split(f"[{''.join(QUESTION_MARKS)}]", prompt)
+    return bool(after) and not re.search(r"[.!]\s+\w|[。！।]\s*\w", after[-1])
+
+
+def _numbers(words: list[str], language: Language) -> Iterator[tuple[int, int]]:
+    """Where each word, or number of several words, starts and how many digits it adds."""
+    start = 0
+    while start < len(words):
+        spans = (words[start : start + size] for size in range(LONGEST_NUMBER, 0, -1))
+        span = next((s for s in spans if " ".join(s) in language.numbers), words[start : start + 1])
+        said = " ".join(span)
+        count = sum(map(str.isdigit, language.numbers.get(said, said))) or REPEATS.get(said, 1) - 1
+        yield start, count
+        start += len(span)
+
+
+def count_digits(words: list[str], language: Language = ENGLISH) -> int:
+    return sum(count for _, count in _numbers(words, language))
 
 
 def refusals_as_no(text: str) -> str:
@@ -85,18 +104,19 @@ def leads_on(text: str) -> bool:
     return last is not None and last[1].casefold() not in _BEFORE_SO
 
 
-def dictating(text: str) -> bool:
+def dictating(text: str, language: Language = ENGLISH) -> bool:
     """Whether it ends in a spelled letter, or in digits that are not yet a whole number."""
     text = text[-TAIL:]
     words = words_of(text)
     if re.search(r"(?:^|[\s-])[A-HJ-Za-z]\W*$", text):  # a letter on its own
         return True
-    start = len(words)
-    while start and (words[start - 1].isdigit() or words[start - 1] in _WIDTH):
-        start -= 1
-    digits = count_digits(words[start:])
+    numbers = list(takewhile(lambda each: each[1], reversed([*_numbers(words, language)])))
+    start, digits = numbers[-1][0] if numbers else 0, sum(count for _, count in numbers)
     if digits < 3 or digits in WHOLE_NUMBERS or _TIME_OR_PRICE.search(text):
         return False
-    dated = digits <= 6 and any(word in MONTHS for word in words[max(0, start - 3) : start])
-    local = digits in LOCAL_NUMBERS and not words[start].startswith(("0", "zero", "oh"))
+    first = words[start]
+    dated = digits <= 6 and any(
+        word in language.months for word in words[max(0, start - 3) : start]
+    )
+    local = digits in LOCAL_NUMBERS and not language.numbers.get(first, first).startswith("0")
     return not (dated or local)

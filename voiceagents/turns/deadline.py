@@ -1,11 +1,12 @@
 """How long to wait in a pause: by expected cost, unless the words settle it."""
 
+from voiceagents.languages import ENGLISH, load, primary
 from voiceagents.turns import cues
 from voiceagents.turns.addresses import half_a_phone_number, half_an_address
-from voiceagents.turns.options import ENGLISH_HESITATIONS, TurnOptions
+from voiceagents.turns.options import TurnOptions
 from voiceagents.turns.pause_model import Evidence, PauseModel
 from voiceagents.turns.signals import Speech
-from voiceagents.turns.text_model import TextModel
+from voiceagents.turns.text_model import Reading, TextModel
 
 # Loaded on import, so that no call waits for a file.
 TEXT_MODEL, PAUSE_MODEL = TextModel.load(), PauseModel.load()
@@ -22,6 +23,10 @@ LEAST_HESITATION = 1.5  # seconds
 TRAILING = ("...", "…")
 
 
+def read(text: str, began: Speech) -> Reading | None:
+    return TEXT_MODEL.read(text, began.prompt) if primary(began.language) == "en" else None
+
+
 def after_words(
     evidence: Evidence,
     options: TurnOptions,
@@ -31,27 +36,28 @@ def after_words(
     detector: bool = True,
 ) -> float:
     text, digits = evidence.text, expect.digits if expect else None
-    if digits is not None and cues.count_digits(cues.words_of(text)) >= digits:
+    language, hesitations = load(began.language), options.phrases("hesitations", began.language)
+    if digits is not None and cues.count_digits(cues.words_of(text), language) >= digits:
         return options.min_delay
     timer = None if detector or evidence.verdict is not None else options.timer_delay
     wait = _by_cost(evidence, options) if timer is None else timer
     wait = max(wait, expect.patience) if expect else wait
-    if text.endswith("?"):
+    if text.endswith(cues.QUESTION_MARKS):
         return wait
     # One word gives the models little to go on, and they often doubt.
     brief = began.asked and not expect and len(text) < cues.TAIL
-    answered = brief and cues.made_of(text, options.answers)
-    if answered and not text.endswith((",", *TRAILING)):
+    answered = brief and cues.made_of(text, options.phrases("answers", began.language))
+    if answered and not text.endswith((",", "，", *TRAILING)):
         return options.min_delay
-    hesitates = cues.ends_with(text, options.hesitations)
+    hesitates = cues.ends_with(text, hesitations)
     unread = hesitates and not (evidence.reading or TEXT_MODEL.read(began.prompt))
-    if unread and tuple(options.hesitations) == ENGLISH_HESITATIONS:
+    if unread and hesitations == ENGLISH.hesitations:
         # In another language "um" or "er" may be a sentence's last word.
         chosen = options.hesitation_delay
         return max(wait, LEAST_HESITATION if chosen is None else chosen)
     if hesitates or text.endswith(TRAILING):
         return max(wait, _hesitation_delay(options))
-    wait = max(wait, options.dictation_delay) if cues.dictating(text) else wait
+    wait = max(wait, options.dictation_delay) if cues.dictating(text, language) else wait
     half = half_an_address(text, began.prompt) or half_a_phone_number(text, began.prompt)
     if half or _filled(evidence) or _breaks_off(evidence):
         return max(wait, _hesitation_delay(options, least=0))
@@ -62,7 +68,7 @@ def after_no_words(evidence: Evidence, options: TurnOptions, began: Speech) -> f
     """After a noise or a backchannel, which may yet be the start of a turn."""
     # Over the agent's speech, such a sound is as likely a cough or an "mm" that went unheard.
     filled = _filled(evidence) and not began.mid_reply
-    if filled or cues.ends_with(evidence.text, options.hesitations):
+    if filled or cues.ends_with(evidence.text, options.phrases("hesitations", began.language)):
         return max(options.min_delay, _hesitation_delay(options))
     if evidence.verdict is None:
         return options.min_delay

@@ -88,9 +88,8 @@ class Listener:
         if options.mode != self._options.mode:
             self._open = options.mode != "push_to_talk"
         self._options = options
-        self._machine.use(options)
         self._loudness.use(options.speech_threshold)
-        self._set_timer()
+        self.handle(s.Configure(options))
 
     async def hear(self, frame: AudioFrame) -> None:
         models = self._host.models

@@ -1,6 +1,7 @@
 """Turn-taking as a pure state machine. No await, clock or I/O may live here."""
 
 from dataclasses import dataclass, field, replace
+from functools import partial
 from statistics import fmean
 
 from voiceagents.characters import has_words
@@ -8,7 +9,8 @@ from voiceagents.events import UserState
 from voiceagents.transports.base import KeepTurn
 from voiceagents.turns import deadline
 from voiceagents.turns import signals as s
-from voiceagents.turns.cues import Expect, made_of, refusals_as_no, words_of
+from voiceagents.turns.cues import Expect, lately_asked, made_of, refusals_as_no
+from voiceagents.turns.in_passing import is_backchannel, is_farewell
 from voiceagents.turns.options import TurnOptions
 from voiceagents.turns.pause_model import Evidence
 
@@ -67,12 +69,9 @@ class TurnMachine:
         times = pause.ask_at, self._draft_at(pause), self._end_at(pause)
         return min((time for time in times if time is not None), default=None)
 
-    def use(self, options: TurnOptions) -> None:
-        self._options = options
-
     def handle(self, signal: s.Signal, now: float) -> list[s.Command]:
         commands = self._react(signal, now)
-        if isinstance(signal, s.Heard | s.Predicted | s.Judged | Expect):
+        if isinstance(signal, s.Heard | s.Predicted | s.Judged | s.Configure | Expect):
             self._weigh()
         return [*commands, *self._advance(now)]
 
@@ -104,6 +103,8 @@ class TurnMachine:
                 stale = [s.DropDraft()] if pause.drafted else []
                 pause = replace(pause, transcribed=now, drafted=False)
                 return [*stale, *self._hear(turn, pause, text)]
+            case s.Configure(options):
+                self._options = options
             case KeepTurn():
                 self._kept = signal.on
             case Expect():
@@ -129,7 +130,7 @@ class TurnMachine:
         said = refusals_as_no(turn.words)
         evidence = Evidence(
             said or heard,
-            deadline.TEXT_MODEL.read(said, turn.began.prompt),
+            deadline.read(said, turn.began),
             turn_seconds=pause.since - turn.began_at,
             longest_pause=turn.longest_pause,
             wordless=turn.words == turn.earlier if turn.words else not heard,
@@ -138,11 +139,20 @@ class TurnMachine:
         return [s.Interrupt()] if turn.words else []
 
     def _in_passing(self, turn: _Turn, text: str) -> bool:
-        options, began = self._options, turn.began
-        phrases = [*options.backchannels, *(options.farewells if began.parting else ())]
-        if not ((began.mid_reply or began.parting) and made_of(text, phrases)):
-            return False
-        return refusals_as_no(text) == text or words_of(text) in map(words_of, phrases)
+        began, phrases = turn.began, partial(self._options.phrases, language=turn.began.language)
+        if began.parting and is_farewell(text, phrases("farewells"), phrases("backchannels")):
+            return True
+        return (began.mid_reply or began.parting) and is_backchannel(text, phrases("backchannels"))
+
+    def _end(self, turn: _Turn, pause: _Pause, transcribed: float) -> list[s.Command]:
+        if turn.words:
+            return [s.Commit(turn.words, pause.since, transcribed)]
+        began, text = turn.began, pause.evidence.text
+        if text and began.closing and not began.parting:
+            answers = self._options.phrases("answers", began.language)
+            if lately_asked(began.prompt) or made_of(text, answers):
+                return [s.Dismiss(), s.Defer(text, pause.since, transcribed)]
+        return [s.Dismiss()]
 
     def _advance(self, now: float) -> list[s.Command]:
         turn, pause = self._turn, self._pause
@@ -156,10 +166,15 @@ class TurnMachine:
             self._turn = self._pause = None
             self._expect = None if turn.words else self._expect
             self._dismissed = None if turn.words else pause
-            end = (
-                s.Commit(turn.words, pause.since, pause.transcribed) if turn.words else s.Dismiss()
-            )
-            return [end, *(self._react(s.Speech(), now) if pause.followed else ())]
+            end = self._end(turn, pause, pause.transcribed)
+            return [
+                *end,
+                *(
+                    self._react(s.Speech(language=turn.began.language), now)
+                    if pause.followed
+                    else ()
+                ),
+            ]
         if _due(pause.ask_at, now):
             self._pause = replace(pause, ask_at=None)
             return [s.Predict(self._revision)] if self._worth_asking(turn, pause) else []

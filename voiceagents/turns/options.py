@@ -5,41 +5,7 @@ from dataclasses import dataclass, fields
 from typing import Any, Literal, Self, get_args, get_origin
 
 from voiceagents.errors import ConfigError
-
-ENGLISH_BACKCHANNELS = (
-    *(
-        "mm",
-        "mmm",
-        "hm",
-        "hmm",
-        "mhm",
-        "mhmm",
-        "mm-hm",
-        "mm-hmm",
-        "uh-huh",
-        "uh",
-        "um",
-        "ah",
-        "oh",
-        "aha",
-    ),
-    *("ok", "okay", "yeah", "yep", "right", "all right", "alright", "sure", "cool", "great"),
-    *("I see", "got it", "makes sense", "that makes sense"),
-)
-ENGLISH_HESITATIONS = (
-    *("um", "umm", "uh", "uhh", "uhm", "er", "erm", "and", "but", "or", "because"),
-    *("let me think", "let me think about it", "let me think about that", "let me see"),
-    *("let me check", "let me look", "let me have a look", "let's see", "hold on", "hang on"),
-    *(
-        f"{ask} {time}"
-        for ask in ("just a", "give me a", "hold on a", "hang on a", "wait a", "one")
-        for time in ("second", "sec", "moment")
-    ),
-)
-ENGLISH_FAREWELLS = (
-    *("bye", "goodbye", "good bye", "thanks", "thank you", "you too", "cheers", "take care"),
-)
-ENGLISH_ANSWERS = ("yes", "yeah", "yep", "no", "nope", "okay", "ok", "sure", "correct", "please")
+from voiceagents.languages import ENGLISH, load
 
 PRESETS: dict[str, dict[str, Any]] = {
     "eager": {"cut_in_cost": 1.0, "min_delay": 0.3, "predict_after": 0.25},
@@ -50,7 +16,10 @@ PRESETS: dict[str, dict[str, Any]] = {
 
 @dataclass(frozen=True)
 class TurnOptions:
-    """Times are in seconds; delays count from the end of the caller's speech."""
+    """Times are in seconds; delays count from the end of the caller's speech.
+
+    A list of phrases that is left as it is follows the call's language.
+    """
 
     min_delay: float = 0.4
     """The wait when the turn is surely over."""
@@ -60,12 +29,12 @@ class TurnOptions:
     """A fixed wait for when there is no turn detector. By default the words decide."""
     dictation_delay: float = 1.05
     """The least wait after a few digits or a spelled letter."""
-    hesitations: Collection[str] = ENGLISH_HESITATIONS
+    hesitations: Collection[str] = ENGLISH.hesitations
     hesitation_delay: float | None = None
     """The least wait after one of those, "..." or other plainly unfinished words.
 
     By default it is `max_delay`, and after the first two at least 1.5."""
-    answers: Collection[str] = ENGLISH_ANSWERS
+    answers: Collection[str] = ENGLISH.answers
     """Phrases that are a whole turn when the agent has just asked a question."""
     mode: Literal["auto", "manual", "push_to_talk"] = "auto"
     """`manual`: only `commit_turn` ends a turn. `push_to_talk`: and `start_turn` begins it."""
@@ -82,9 +51,9 @@ class TurnOptions:
     """Speculative replies in one turn."""
     draft_lead: float = 0.6
     """In a doubtful pause the draft waits until this long, or `min_delay`, before the deadline."""
-    backchannels: Collection[str] = ENGLISH_BACKCHANNELS
+    backchannels: Collection[str] = ENGLISH.backchannels
     """Phrases that do not interrupt the agent in mid-speech."""
-    farewells: Collection[str] = ENGLISH_FAREWELLS
+    farewells: Collection[str] = ENGLISH.farewells
     """Phrases that do not stop it from hanging up."""
     interruptions: bool = True
     """With False, all speech is protected once it has begun."""
@@ -99,6 +68,13 @@ class TurnOptions:
         if name not in PRESETS:
             raise ConfigError(f"There is no turn preset {name!r}. Use one of {tuple(PRESETS)}.")
         return cls(**PRESETS[name] | changes)
+
+    def phrases(
+        self, kind: Literal["answers", "backchannels", "farewells", "hesitations"], language: str
+    ) -> Collection[str]:
+        given = getattr(self, kind)
+        chosen = tuple(given) != getattr(ENGLISH, kind)
+        return tuple(given if chosen else getattr(load(language), kind))
 
     def __post_init__(self) -> None:
         for option in fields(self):
@@ -124,3 +100,6 @@ class TurnOptions:
             raise ConfigError("TurnOptions.min_delay is above max_delay. Raise max_delay too.")
         if not 0 < self.speech_threshold < 1:
             raise ConfigError("TurnOptions.speech_threshold must lie between 0 and 1.")
+
+
+DEFAULT_TURN = TurnOptions()

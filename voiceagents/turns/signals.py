@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from voiceagents.transports.base import KeepTurn
 from voiceagents.turns.cues import Expect
+from voiceagents.turns.options import TurnOptions
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,6 +19,9 @@ class Speech:
     """The agent's last words were a question."""
     prompt: str = ""
     """The end of what the caller last heard the agent say."""
+    closing: bool = False
+    """The agent was on the last words that it had to say."""
+    language: str = "en"
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,11 +61,18 @@ class EndNow:
 
 
 @dataclass(frozen=True, slots=True)
+class Configure:
+    """An agent with other options has the call."""
+
+    options: TurnOptions
+
+
+@dataclass(frozen=True, slots=True)
 class Tick:
     """The machine's `wake_at` has come."""
 
 
-Signal = Speech | Pause | Heard | Predicted | Judged | KeepTurn | Expect | EndNow | Tick
+Signal = Speech | Pause | Heard | Predicted | Judged | KeepTurn | Expect | EndNow | Configure | Tick
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,6 +122,24 @@ class Dismiss:
     """It was a noise or a backchannel: the agent goes on."""
 
 
+@dataclass(frozen=True, slots=True)
+class Defer:
+    """What was just dismissed may be an answer. It is a turn if the agent then waits for one."""
+
+    text: str
+    speech_ended: float
+    transcribed: float
+
+
 Command = (
-    Hold | Listen | Transcribe | Predict | Interrupt | StartDraft | DropDraft | Commit | Dismiss
+    Hold
+    | Listen
+    | Transcribe
+    | Predict
+    | Interrupt
+    | StartDraft
+    | DropDraft
+    | Commit
+    | Dismiss
+    | Defer
 )

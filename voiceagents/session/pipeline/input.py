@@ -1,6 +1,7 @@
 """What the caller does: it carries out the turn machine's commands, and takes text and keys."""
 
 from collections.abc import AsyncIterator, Sequence
+from functools import partial
 
 from voiceagents.audio import AudioFrame
 from voiceagents.chat import ChatMessage
@@ -26,9 +27,10 @@ from voiceagents.transports.base import Away, Hush, Input, KeepTurn, Keypad, Tal
 from voiceagents.turns import signals as s
 from voiceagents.turns.cues import Expect
 from voiceagents.turns.listener import Listener
-from voiceagents.turns.options import TurnOptions
+from voiceagents.turns.options import DEFAULT_TURN
 
 PROMPT = 200  # characters of the agent's last words that the turn machine is told
+DEFERRED = 4.0  # seconds for which an early answer is kept while the agent finishes
 
 
 class UserInput:
@@ -41,7 +43,6 @@ class UserInput:
         apologies: Apologies,
         turns: Turns,
         guard: Guard,
-        options: TurnOptions,
     ) -> None:
         self._state = state
         self._scope = state.scope
@@ -49,7 +50,7 @@ class UserInput:
         self._apologies = apologies
         self._turns = turns
         self._guard = guard
-        self._options = options
+        self._options = state.options.get("turn") or DEFAULT_TURN
         self._keys = Keys(state, speech.barge_in, lambda keys, at: self._typed(keys, "keypad", at))
         self._talker: str | None = None
         # Of the spoken turn that is open.
@@ -57,7 +58,13 @@ class UserInput:
         self._over_protected = False
         self._continues = False
         self._caption = ""
-        self.listener = Listener(options, self, state.scope.spawn)
+        self.listener = Listener(self._options, self, state.scope.spawn)
+
+    def follow_agent(self) -> None:
+        """Take turns as the agent that now has the call wishes."""
+        if (options := self._state.turn_options) is not self._options:
+            self._options = options
+            self.listener.use(options)
 
     def obey(self, command: s.Command) -> None:
         state, playout = self._state, self._state.playout
@@ -72,7 +79,7 @@ class UserInput:
                 unheard = self._speech.barge_in()
                 self._continues |= unheard and state.history.unanswered(self._speaker)
             case s.StartDraft(text) if not dropped:
-                self._turns.speculate(ChatMessage("user", text, speaker=self._speaker))
+                self._turns.speculate(self._spoken(text))
             case s.DropDraft():
                 self._turns.discard()
             case s.Commit(text, speech_ended, transcribed):
@@ -81,20 +88,37 @@ class UserInput:
                 if dropped:
                     self.caption("")
                 else:
-                    self._commit(text, speech_ended, transcribed)
+                    self._commit(self._spoken(text), speech_ended, transcribed)
                 playout.release("caller")
             case s.Dismiss():
                 self.caption("")
                 if state.agent_state == "listening":
                     self._scope.emit(NotUnderstoodEvent())
                 playout.release("caller")
+            case s.Defer() if not dropped:
+                self._scope.spawn(partial(self._answer_later, command, self._spoken(command.text)))
 
-    def _commit(self, text: str, speech_ended: float, transcribed: float) -> None:
+    def _spoken(self, text: str) -> ChatMessage:
+        return ChatMessage("user", text, speaker=self._speaker, language=self.listener.language)
+
+    async def _answer_later(self, answer: s.Defer, message: ChatMessage) -> None:
+        """The words are a turn if the agent finishes its sentence, and then only waits."""
+        state, turns, over = self._state, self._state.turns, self._speech.last_heard
+
+        def waits() -> bool:
+            return state.agent_state == "listening" and not state.user_busy
+
+        await self._scope.until(waits, DEFERRED)
+        unchanged = state.turns == turns and self._speech.last_heard is over
+        if waits() and unchanged and state.phase is CallPhase.OPEN:
+            self._continues = False
+            self._commit(message, answer.speech_ended, answer.transcribed)
+
+    def _commit(self, message: ChatMessage, speech_ended: float, transcribed: float) -> None:
         self._caption = ""
         self._keys.expect(None)
         if not self._over_protected:
             self._state.move_to(CallPhase.OPEN)
-        message = ChatMessage("user", text, speaker=self._speaker)
         stopwatch = Stopwatch(speech_ended, transcribed, self._scope.loop.time())
         span = self._state.user_began, speech_ended
         self._turns.commit(message, "speech", span, stopwatch, continues=self._continues)
@@ -167,7 +191,9 @@ class UserInput:
         mid_reply = playout.current is not None and not playout.asking
         asked = playout.asking if playout.current else playout.asked
         prompt = last.script.heard[-PROMPT:].strip() if last else ""
-        return s.Speech(mid_reply, self._state.ending, asked, prompt)
+        closing = bool(last and playout.current is last and last.closing)
+        language = self._state.active.ctx.language or "en"
+        return s.Speech(mid_reply, self._state.ending, asked, prompt, closing, language)
 
     def recognise(self, audio: AsyncIterator[AudioFrame]) -> AsyncIterator[Transcript]:
         active = self._state.active

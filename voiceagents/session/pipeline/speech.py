@@ -26,13 +26,12 @@ Speaking = Callable[[SpeechHandle], Awaitable[None]]
 class SpeechQueue:
     """All that the agent says. A speech is a reply or a `say`, and has one or more utterances."""
 
-    def __init__(self, state: CallState, guard: Guard, *, interruptions: bool) -> None:
+    def __init__(self, state: CallState, guard: Guard) -> None:
         self.timer = TurnTimer(state.scope)
         self.last_heard: Utterance | None = None  # the latest to begin, fillers aside
         self.begun = 0  # speeches so far, fillers aside
         self._state = state
         self._guard = guard
-        self._interruptions = interruptions
         self._speeches: dict[SpeechHandle, tuple[asyncio.Task[None], int]] = {}
         self._showing: dict[Utterance, asyncio.Task[None]] = {}
         self._asides: weakref.WeakSet[Utterance] = weakref.WeakSet()
@@ -164,7 +163,7 @@ class SpeechQueue:
                 self.last_heard = utterance
 
         utterance.prepare(
-            started, protected=speech.protected or not (self._interruptions or filler)
+            started, protected=speech.protected or not (state.turn_options.interruptions or filler)
         )
         speech.add(utterance)
         # What is said from inside a draft that has no words yet goes first, so it can be awaited.
