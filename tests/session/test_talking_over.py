@@ -107,6 +107,8 @@ async def test_a_backchannel_is_known_however_it_is_spelt(words, settings, stops
         ("Great, thanks so much again, bye-bye now.", None, True),
         ("You too, have a lovely rest of your evening, take care.", None, True),
         ("Thanks for all your help", None, True),
+        ("Okay, have a wonderful night", None, True),
+        ("do you have the time", None, False),
         ("Vale, muchísimas gracias por su tiempo, hasta luego.", "es", True),
         ("好的，谢谢你，再见", "zh", True),
         ("Thanks, but one more thing.", None, False),

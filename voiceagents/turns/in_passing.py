@@ -52,6 +52,13 @@ def is_farewell(text: str, farewells: Collection[str], backchannels: Collection[
         return False
     words, phrases = words_of(refusals_as_no(text)), tuple(farewells)
     known = _vocabulary(phrases) | _vocabulary(tuple(backchannels))
-    return all(_sound([word]) in known for word in words) and any(
-        _ends(words, start, phrases) for start in range(len(words))
+    if not all(_sound([word]) in known for word in words):
+        return False
+    # With "have a nice day" listed, "have a good day" begins and ends as a farewell does.
+    whole = [words_of(phrase) for phrase in phrases]
+    ends_as_one = any(each[-1:] == words[-1:] for each in whole)
+    return any(
+        _ends(words, start, phrases)
+        or (ends_as_one and any(each[:2] == words[start : start + 2] for each in whole))
+        for start in range(len(words))
     )
