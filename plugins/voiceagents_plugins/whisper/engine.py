@@ -72,8 +72,8 @@ class Engine(ABC):
         """`earlier` is None, or what this gave for the beginning of the same audio."""
 
     @abstractmethod
-    def detect_language(self, encoded: Any, stop: Stop) -> tuple[str, float]:
-        """The likeliest, and its probability."""
+    def detect_language(self, encoded: Any, stop: Stop) -> dict[str, float]:
+        """The probability of each."""
 
     @abstractmethod
     def decode(self, encoded: Any, request: Request, stop: Stop) -> Decoding:

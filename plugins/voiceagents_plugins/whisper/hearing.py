@@ -9,13 +9,13 @@ from voiceagents import AudioFrame, Samples
 from voiceagents.toolkit import LISTENING_RATE, has_words
 from voiceagents_plugins.whisper import guards
 from voiceagents_plugins.whisper.engine import MOST_TOKENS, Decoding, Engine, Request, Stop
+from voiceagents_plugins.whisper.leaning import AMPLE_SECONDS, Leaning
 
 # About twice fast speech. Other languages take more tokens, some scripts several a letter.
 ENGLISH_TOKENS_A_SECOND = 12
 OTHER_TOKENS_A_SECOND = 32
 SPARE_TOKENS = 10
 
-SURE_OF_LANGUAGE = 0.8
 ONE_WORD_SECONDS = 0.6
 FEWEST_CHARACTERS_A_SECOND = 5  # a third of ordinary English
 # At a pause the end can be the likeliest token, though many ways of going on outweigh it together.
@@ -31,7 +31,9 @@ class Hearing:
     samples: Samples
     text: str = ""
     language: str | None = None
-    sure_of_language: bool = False
+    before: Leaning | None = None
+    """The call's leaning before this audio, if its language was to be detected."""
+    after: Leaning | None = None
     # The rest saves work in a pass over more of the same audio.
     voiced_seconds: float = 0.0
     encoded: Any = None
@@ -42,23 +44,25 @@ class Hearing:
 
 
 def hear(
-    engine: Engine, samples: Samples, language: str | None, last: Hearing | None, stop: Stop
+    engine: Engine, samples: Samples, expected: str | Leaning, last: Hearing | None, stop: Stop
 ) -> Hearing:
     """One pass over at most 29 s. `last` is the call's previous pass, of this audio or not."""
     audio = AudioFrame(samples, LISTENING_RATE).to_float()
     earlier = last if last and last.begins(samples) else Hearing(samples[:0])
-    plenty = earlier.voiced_seconds > guards.SENTENCE_SECONDS  # more would change no decision
+    if isinstance(expected, Leaning):
+        before = earlier.before or expected  # a guess at this turn's beginning does not count
+        language, enough = before.language, max(AMPLE_SECONDS, guards.SENTENCE_SECONDS)
+    else:
+        before, language, enough = None, expected, guards.SENTENCE_SECONDS
+    plenty = earlier.voiced_seconds > enough  # more would change no decision
     voiced = earlier.voiced_seconds if plenty else guards.voiced_seconds(audio)
     if voiced is None:
-        return Hearing(samples, language=language)
+        return Hearing(samples, "", language, before, before)
     encoded = engine.encode(audio, earlier.encoded, stop)
 
-    if len(engine.languages) == 1:
-        [language] = engine.languages
-    sure = language is not None
-    if language is None:
-        language, probability = engine.detect_language(encoded, stop)
-        sure = probability >= SURE_OF_LANGUAGE and voiced > guards.SENTENCE_SECONDS
+    after = before
+    if before and len(engine.languages) > 1:
+        language, after = before.choose(engine.detect_language(encoded, stop), voiced)
     pace = ENGLISH_TOKENS_A_SECOND if language == "en" else OTHER_TOKENS_A_SECOND
     limit = min(SPARE_TOKENS + pace * len(audio) // LISTENING_RATE, MOST_TOKENS)
     decoding = _decode(engine, encoded, Request(language, limit, earlier.tokens), voiced, stop)
@@ -66,10 +70,10 @@ def hear(
     tokens = decoding.tokens if decoding else ()
     text = engine.text(tokens)
     if not has_words(text):
-        text, sure = "", False
+        text, after = "", before
     elif len(tokens) == limit:
-        text, sure = guards.without_loop(text), False
-    return Hearing(samples, text, language, sure, voiced, encoded, tokens)
+        text, after = guards.without_loop(text), before
+    return Hearing(samples, text, language, before, after, voiced, encoded, tokens)
 
 
 def _decode(

@@ -25,9 +25,9 @@ class PlainEngine(Engine):
         mel = log_mel(audio, self._model.n_mels, 2 * POSITIONS)
         return self._model.encode(ctranslate2.StorageView.from_array(mel))
 
-    def detect_language(self, encoded: Any, stop: Stop) -> tuple[str, float]:
-        token, probability = self._model.detect_language(encoded)[0][0]
-        return token[2:-2], probability
+    def detect_language(self, encoded: Any, stop: Stop) -> dict[str, float]:
+        [ranked] = self._model.detect_language(encoded)
+        return {token[2:-2]: probability for token, probability in ranked}
 
     def decode(self, encoded: Any, request: Request, stop: Stop) -> Decoding:
         prompt, limit = self._prompt(request), request.limit

@@ -88,10 +88,10 @@ class QuickEngine(Engine):
             sound = [np.concatenate([old[:, :, :kept], new], axis=2) for old, new in pairs]
         return Encoded(sound, log_sizes, own, heard)
 
-    def detect_language(self, encoded: Encoded, stop: Stop) -> tuple[str, float]:
+    def detect_language(self, encoded: Encoded, stop: Stop) -> dict[str, float]:
         scores, _ = self._step(encoded, [self._start], self._decoder_start, stop)
-        best, probability = _best(scores[0, self._start + 1 :][: len(self.languages)])
-        return self.languages[best], probability
+        probabilities = _probabilities(scores[0, self._start + 1 :][: len(self.languages)])
+        return dict(zip(self.languages, probabilities.tolist(), strict=True))
 
     def decode(self, encoded: Encoded, request: Request, stop: Stop) -> Decoding:
         prompt = unread = self._prompt(request)

@@ -140,14 +140,16 @@ async def test_another_language_can_be_named():
     assert errors(row["text"], transcript) < 0.5
 
 
-async def test_a_call_keeps_the_language_it_is_sure_of_and_other_calls_do_not(card):
+async def test_a_call_follows_each_turns_language_and_a_word_keeps_the_last(card):
     stt = whisper.STT("tiny", language=None)
     call = stt.for_call()
     word = recordings("short/an4-yes")[0][1]
     await call.transcribe(word)  # too short to settle anything
     assert (await call.transcribe(recordings("read/fleurs-de-002")[0][1])).language == "de"
     assert (await call.transcribe(word)).language == "de"
-    assert (await stt.for_call().transcribe(card)).language == "en"
+    assert (await call.transcribe(card)).language == "en"
+    spanish = await call.transcribe(recordings("read/fleurs-es-003")[0][1])
+    assert (spanish.language, "tierra" in spanish.text.lower()) == ("es", True)
 
 
 async def test_an_unknown_language_is_refused_with_the_known_ones():

@@ -1,0 +1,67 @@
+"""Language codes as vendors take them, and a model's copies for other languages."""
+
+import copy
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from typing import Any, TypeVar
+
+M = TypeVar("M")
+
+AUTO = "auto"
+_USUAL = {"nb": "no", "fil": "tl", "cmn": "zh"}
+
+
+def subtags(language: str) -> list[str]:
+    """Such as `["pt", "br"]`."""
+    code, *rest = language.lower().replace("_", "-").split("-")
+    return [_USUAL.get(code, code), *rest]
+
+
+def bare(language: str) -> str:
+    """The code without its region or script."""
+    return subtags(language)[0]
+
+
+class Copies:
+    """One copy of a model for each language, however many calls ask for it."""
+
+    def __init__(self) -> None:
+        self._copies: dict[str, Any] = {}
+
+    def get(self, model: M, language: str, adapt: Callable[[M, str], None]) -> M:
+        if language not in self._copies:
+            adapt(new := copy.copy(model), language)
+            self._copies[language] = new
+        made: M = self._copies[language]
+        return made
+
+
+class ConnectedCopies(Copies):
+    """Copies that share connections, which `close` ends and the next request opens again.
+
+    Whoever made the original may never see its copies, so closing it releases them too. No
+    request is cut short by the closing of another model than its own.
+    """
+
+    def __init__(self, original: object, close: Callable[[], Awaitable[None]]) -> None:
+        super().__init__()
+        self._original = original
+        self._close = close
+        self._users: set[int] = set()
+        self._requests: list[int] = []
+
+    @asynccontextmanager
+    async def used_by(self, model: object) -> AsyncIterator[None]:
+        self._users.add(id(model))
+        self._requests.append(id(model))
+        try:
+            yield
+        finally:
+            self._requests.remove(id(model))
+            if not (self._users or self._requests):
+                await self._close()
+
+    async def release(self, model: object) -> None:
+        self._users = set() if model is self._original else self._users - {id(model)}
+        if not self._users and set(self._requests) <= {id(model)}:
+            await self._close()
