@@ -31,7 +31,7 @@ class Voice:
     ) -> None:
         model, settings = _locate(voice)
         self._config = config = _read_config(settings)
-        self.language: str = config.espeak_voice
+        self.language: str = "zh" if config.espeak_voice == "cmn" else config.espeak_voice
         self._network = Network(model, _speaker_id(config, speaker, voice))
         self._phonemizer = PiperVoice(None, config)  # it locks espeak-ng for the whole process
         self._scales = (
