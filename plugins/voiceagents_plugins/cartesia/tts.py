@@ -6,7 +6,7 @@ import re
 import ssl
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from contextlib import aclosing, asynccontextmanager
-from typing import Any, cast
+from typing import Any, Self, cast
 
 import voiceagents
 from voiceagents import AudioFrame, ConfigError, Word
@@ -21,6 +21,7 @@ from voiceagents.toolkit import (
     credentials,
 )
 from voiceagents_plugins._extras import require
+from voiceagents_plugins._languages import AUTO, ConnectedCopies, bare
 from voiceagents_plugins.cartesia.passage import RATE, Passage
 
 URL = "wss://api.cartesia.ai"
@@ -67,7 +68,7 @@ class TTS(voiceagents.TTS):
         fields = {
             "model_id": self.model,
             "voice": {"mode": "id", "id": voice},
-            "language": language and re.split("[-_]", language)[0],
+            "language": language and bare(language),
             "generation_config": manner or None,
             "add_timestamps": True,
             "use_normalized_timestamps": False,
@@ -76,16 +77,28 @@ class TTS(voiceagents.TTS):
             "output_format": {"container": "raw", "encoding": "pcm_s16le", "sample_rate": RATE},
         }
         self._fields = {name: value for name, value in fields.items() if value is not None}
+        self._follows_call = not language and "language" not in (extra_body or {})
+        self._copies = ConnectedCopies(self, self._pool.aclose)
+
+    def for_language(self, language: str) -> Self:
+        if not self._follows_call or language == AUTO:
+            return self
+        return self._copies.get(self, language, TTS._speak_in)
+
+    def _speak_in(self, language: str) -> None:
+        self.language = language
+        self._fields = {**self._fields, "language": bare(language)}
 
     async def load(self) -> None:
-        await self._pool.check()
+        async with self._copies.used_by(self):
+            await self._pool.check()
 
     async def aclose(self) -> None:
-        await self._pool.aclose()
+        await self._copies.release(self)
 
     async def stream(self, text: AsyncIterator[str]) -> AsyncGenerator[AudioFrame | Word, None]:
         tapes, seconds = Channel[Tape[str]](), 0.0
-        async with alongside(lambda: tapes.pour(self._divide(text))):
+        async with self._copies.used_by(self), alongside(lambda: tapes.pour(self._divide(text))):
             async for tape in tapes:
                 passage = Passage(self._service, self._fields, tape, seconds)
                 async with aclosing(self._pool.run(passage.speak)) as items:

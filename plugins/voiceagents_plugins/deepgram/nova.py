@@ -1,6 +1,7 @@
 """`/v1/listen`: results that become final piece by piece, and at each pause that Nova notices."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -89,4 +90,10 @@ class Nova(SocketStream):
         if not best:
             return Transcript("", final, end=end)
         words = [self.word(w.punctuated_word or w.word, w.start, w.end) for w in best.words or ()]
-        return Transcript(text, final, next(iter(best.languages or ()), None), end, words)
+        return Transcript(text, final, _language(best), end, words)
+
+
+def _language(alternative: Any) -> str | None:
+    """That of most words. Where the speech mixes languages, the list or a word's may be missing."""
+    tags = alternative.languages or [word.language for word in alternative.words or ()]
+    return next((tag for tag, _ in Counter(filter(None, tags)).most_common(1)), None)

@@ -3,7 +3,7 @@
 import ssl
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
-from typing import Any
+from typing import Any, Self
 from urllib.parse import urlencode
 
 from websockets.asyncio.client import connect
@@ -11,12 +11,18 @@ from websockets.asyncio.client import connect
 from voiceagents import ConfigError
 from voiceagents.toolkit import LISTENING_RATE, TIMEOUT, Service, Socket, SocketSTT, credentials
 from voiceagents_plugins._extras import require
+from voiceagents_plugins._languages import AUTO, Copies, subtags
 from voiceagents_plugins.deepgram.flux import Flux
 from voiceagents_plugins.deepgram.nova import Nova
 
 URL = "wss://api.deepgram.com"
 OPENING = 0.1  # seconds of silence: `KeepAlive` holds open only a stream that has had audio
 EAGER = 0.4  # the confidence that Flux reports at once, without waiting for its next update
+# Nova refuses a region that it does not list for the language.
+REGIONAL = (
+    *("en-US", "en-AU", "en-GB", "en-IN", "en-NZ", "es-419", "fr-CA", "de-CH", "nl-BE"),
+    *("pt-BR", "pt-PT", "zh-CN", "zh-TW", "zh-HK", "zh-Hans", "zh-Hant"),
+)
 
 
 class STT(SocketSTT):
@@ -35,21 +41,40 @@ class STT(SocketSTT):
     ) -> None:
         require("deepgram")
         self.model = model
+        self._keywords = keywords
+        self._extra_query = dict(extra_query or {})
+        self._access = (*credentials("Deepgram", URL, base_url, api_key), timeout)
+        self._follows_call = not (
+            language or self._extra_query.keys() & {"language", "language_hint"}
+        )
+        self._copies = Copies()
+        self._listen_for(language)
+
+    def for_language(self, language: str) -> Self:
+        if not self._follows_call:
+            return self
+        code, *rest = subtags(language)
+        listed = (tag for part in rest for tag in REGIONAL if tag.lower() == f"{code}-{part}")
+        return self._copies.get(self, next(listed, code), STT._listen_for)
+
+    def _listen_for(self, language: str | None) -> None:
+        model = self.model
         flux = model.startswith("flux")
         terms = "keyterm" if flux or model.startswith("nova-3") else "keywords"
-        query: dict[str, Any] = {"model": model, terms: keywords}
+        query: dict[str, Any] = {"model": model, terms: self._keywords}
         if not flux:
+            language = "multi" if language == AUTO else language
             query |= {"language": language, "interim_results": True, "smart_format": True}
             # Without it Nova drops "um" and "uh", which show that the caller has not finished.
             query["filler_words"] = True if (language or "en").startswith("en") else None
         elif "-multi" in model:
-            query["language_hint"] = language
+            query["language_hint"] = None if language == AUTO else language
         elif language and not language.startswith("en"):
             raise ConfigError(f"{model} knows only English. Use flux-general-multi or nova-3.")
         if flux:
             query["eager_eot_threshold"] = EAGER
-        query |= {**(extra_query or {}), "encoding": "linear16", "sample_rate": LISTENING_RATE}
-        service = _Listen(*credentials("Deepgram", URL, base_url, api_key), timeout)
+        query |= {**self._extra_query, "encoding": "linear16", "sample_rate": LISTENING_RATE}
+        service = _Listen(*self._access)
         service.ask(flux, query)
         super().__init__(service, Flux if flux else Nova)
 

@@ -2,10 +2,11 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 import voiceagents
 from voiceagents import AudioFrame, Transcript
+from voiceagents_plugins._languages import AUTO, ConnectedCopies, bare
 from voiceagents_plugins.openai.address import Address
 from voiceagents_plugins.openai.failures import unreadable
 from voiceagents_plugins.openai.server import Server
@@ -31,29 +32,46 @@ class STT(voiceagents.STT):
         cold_timeout: float | None = None,
     ) -> None:
         self.model = model
-        self._language = language
         self._server = Server(model, Address.resolve(base_url, api_key), timeout, cold_timeout)
-        terms = [keywords] if isinstance(keywords, str) else list(keywords)
-        fields: dict[str, Any] = {"model": model, "response_format": "json"}
-        if "gpt-transcribe" in model:
+        self._prompt = prompt
+        self._terms = [keywords] if isinstance(keywords, str) else list(keywords)
+        self._extra_body = dict(extra_body or {})
+        self._follows_call = not (language or self._extra_body.keys() & {"language", "languages"})
+        self._copies = ConnectedCopies(self, self._server.aclose)
+        self._listen_for(language)
+
+    def for_language(self, language: str) -> Self:
+        return (
+            self._copies.get(self, bare(language), STT._listen_for) if self._follows_call else self
+        )
+
+    def _listen_for(self, language: str | None) -> None:
+        self._language = language = None if language == AUTO else language
+        prompt, terms = self._prompt, self._terms
+        fields: dict[str, Any] = {"model": self.model, "response_format": "json"}
+        if "gpt-transcribe" in self.model:
             fields |= {"languages": language and [language], "keywords": terms, "prompt": prompt}
         else:
             hint = " ".join(filter(None, [prompt, ", ".join(terms)]))
             fields |= {"language": language, "prompt": hint}
-        fields = {name: value for name, value in fields.items() if value} | dict(extra_body or {})
+        fields = {name: value for name, value in fields.items() if value} | self._extra_body
         self._fields = {name: value for name, value in fields.items() if value is not None}
 
     async def load(self) -> None:
-        await self._server.load()
+        async with self._copies.used_by(self):
+            await self._server.load()
 
     async def aclose(self) -> None:
-        await self._server.aclose()
+        await self._copies.release(self)
 
     async def transcribe(self, audio: AudioFrame) -> Transcript:
         if audio.duration < _SHORTEST_SECONDS:
             return Transcript("", language=self._language)
         wav = encode(audio.mono())
-        async with self._server.post("/audio/transcriptions", self._fields, wav) as answer:
+        async with (
+            self._copies.used_by(self),
+            self._server.post("/audio/transcriptions", self._fields, wav) as answer,
+        ):
             body = await answer.text()
         if answer.headers.get("content-type", "").startswith("text/plain") and body[:1] != "{":
             return Transcript(body.strip(), language=self._language)

@@ -4,11 +4,12 @@ import asyncio
 import re
 import time
 from collections.abc import AsyncGenerator, Mapping
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import voiceagents
 from voiceagents import AudioFrame, ConfigError, ModelError
 from voiceagents.toolkit import error_summary, has_words
+from voiceagents_plugins._languages import AUTO, ConnectedCopies
 from voiceagents_plugins.openai.address import Address
 from voiceagents_plugins.openai.server import Answer, Server
 from voiceagents_plugins.openai.wav import Decoder, Format
@@ -66,20 +67,32 @@ class TTS(voiceagents.TTS):
             **(extra_body or {}),
         }
         self._fields = {name: value for name, value in fields.items() if value is not None}
+        self._follows_call = not language
+        self._copies = ConnectedCopies(self, self._server.aclose)
+
+    def for_language(self, language: str) -> Self:
+        if not self._follows_call or language == AUTO:
+            return self
+        return self._copies.get(self, language, TTS._speak_in)
+
+    def _speak_in(self, language: str) -> None:
+        self.language = language
 
     async def load(self) -> None:
         self._check_model()
-        # A reply has the LLM's stream, this sentence and the next one under way together.
-        await self._server.load(connections=3)
+        async with self._copies.used_by(self):
+            # A reply has the LLM's stream, this sentence and the next one under way together.
+            await self._server.load(connections=3)
 
     async def aclose(self) -> None:
-        await self._server.aclose()
+        await self._copies.release(self)
 
     async def synthesize(self, text: str) -> AsyncGenerator[AudioFrame, None]:
         self._check_model()
         if not text.strip():
             return
-        async with self._server.post("/audio/speech", {**self._fields, "input": text}) as answer:
+        fields = {**self._fields, "input": text}
+        async with self._copies.used_by(self), self._server.post("/audio/speech", fields) as answer:
             kind = answer.headers.get("content-type", "").lower().partition(";")[0]
             if not _PLAYABLE.search(kind):
                 if not kind.startswith("audio/"):

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from voiceagents import AudioFrame, Transcript
 from voiceagents.toolkit import TIMEOUT, Link, Resampler, Service, SocketStream, SocketSTT
+from voiceagents_plugins._languages import AUTO, Copies, bare
 from voiceagents_plugins.openai.address import Address
 from voiceagents_plugins.openai_realtime.session import FORMAT, RATE, Realtime, failure
 
@@ -30,20 +31,35 @@ class STT(SocketSTT):
     ) -> None:
         self.model = model
         terms = [keywords] if isinstance(keywords, str) else list(keywords)
-        fields: dict[str, Any] = {"model": model, "prompt": prompt, "keywords": terms}
-        if model.startswith(("gpt-transcribe", "gpt-live-transcribe")):
+        self._hints = {"model": model, "prompt": prompt, "keywords": terms}
+        self._noise_reduction = noise_reduction
+        self._address = Address.resolve(base_url, api_key)
+        self._timeout = timeout
+        self._follows_call = not language
+        self._copies = Copies()
+        self._listen_for(language)
+
+    def for_language(self, language: str) -> Self:
+        return (
+            self._copies.get(self, bare(language), STT._listen_for) if self._follows_call else self
+        )
+
+    def _listen_for(self, language: str | None) -> None:
+        fields: dict[str, Any] = dict(self._hints)
+        language = None if language == AUTO else language
+        if self.model.startswith(("gpt-transcribe", "gpt-live-transcribe")):
             fields["languages"] = language and [language]
         else:
             fields["language"] = language
         heard = {
             "format": FORMAT,
             "transcription": {name: value for name, value in fields.items() if value},
-            "noise_reduction": noise_reduction and {"type": noise_reduction},
+            "noise_reduction": self._noise_reduction and {"type": self._noise_reduction},
             "turn_detection": None,
         }
         session = {"type": "transcription", "audio": {"input": heard}}
-        address = Address.resolve(base_url, api_key)
-        super().__init__(Realtime(address, {"intent": "transcription"}, session, timeout), _Buffer)
+        service = Realtime(self._address, {"intent": "transcription"}, session, self._timeout)
+        super().__init__(service, _Buffer)
 
 
 @dataclass

@@ -4,11 +4,12 @@ import json
 import uuid
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from typing import Any
+from typing import Any, Self
 
 import voiceagents
 from voiceagents import AudioFrame, ConfigError, ModelError
 from voiceagents.toolkit import TIMEOUT, Link, PCMDecoder, Pool, ServiceError, has_words
+from voiceagents_plugins._languages import AUTO, ConnectedCopies
 from voiceagents_plugins.openai.address import Address
 from voiceagents_plugins.openai_realtime.session import FORMAT, RATE, Realtime, failure
 from voiceagents_plugins.openai_realtime.verbatim import begins, hopeless, matches
@@ -64,17 +65,31 @@ class TTS(voiceagents.TTS):
         address = Address.resolve(base_url, api_key)
         self._service = Realtime(address, {"model": model}, session, timeout)
         self._pool = Pool(self._service, spare=self.concurrency)
+        self._follows_call = not language
+        self._copies = ConnectedCopies(self, self._pool.aclose)
+
+    def for_language(self, language: str) -> Self:
+        if not self._follows_call or language == AUTO:
+            return self
+        return self._copies.get(self, language, TTS._speak_in)
+
+    def _speak_in(self, language: str) -> None:
+        self.language = language
 
     async def load(self) -> None:
-        await self._pool.check()
+        async with self._copies.used_by(self):
+            await self._pool.check()
 
     async def aclose(self) -> None:
-        await self._pool.aclose()
+        await self._copies.release(self)
 
     async def synthesize(self, text: str) -> AsyncGenerator[AudioFrame, None]:
         if has_words(text):
             reading = _Reading(self._service, self._rules, text.strip())
-            async with aclosing(self._pool.run(reading.speak)) as frames:
+            async with (
+                self._copies.used_by(self),
+                aclosing(self._pool.run(reading.speak)) as frames,
+            ):
                 async for frame in frames:
                     yield frame
 

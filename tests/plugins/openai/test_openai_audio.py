@@ -1,5 +1,6 @@
 import asyncio
 import io
+from contextlib import aclosing
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ import soundfile
 from tests.support.openai_server import Answer, OpenAIServer, Step, hears, returns, tone, wav_of
 from voiceagents import AudioFrame, ModelError, Transcript
 from voiceagents_plugins import openai
+from voiceagents_plugins.openai import pool
 
 SOUND = tone(0.01, 22_050)
 SPEECH = AudioFrame(tone(0.5), 24_000)
@@ -149,3 +151,29 @@ async def test_anything_but_sound_is_an_error(server, answer, message):
     server.speech.append(answer)
     with pytest.raises(ModelError, match=message):
         await anext(openai.TTS(timeout=0.5).synthesize("Hello."))
+
+
+@pytest.mark.parametrize(
+    ("own", "calls", "sent"), [(None, "pt-BR", "pt"), (None, "auto", None), ("de", "es", "de")]
+)
+async def test_a_calls_language_is_the_hint_unless_the_recogniser_has_one(server, own, calls, sent):
+    server.transcriptions += [hears("Sim."), hears("Yes.")]
+    async with aclosing(openai.STT(language=own)) as stt:
+        assert (await stt.for_language(calls).transcribe(SPEECH)).language == sent
+        await stt.transcribe(SPEECH)
+    hints = [request.body.get("languages[]") for request in server.requests]
+    assert hints == [sent and [sent], own and [own]]
+
+
+async def test_a_voices_copies_share_a_client_that_closes_with_the_voice(server):
+    tts = openai.TTS()
+    spanish, french = tts.for_language("es"), tts.for_language("fr")
+    assert (tts.language, spanish.language, french.language) == (None, "es", "fr")
+    assert openai.TTS(language="de").for_language("es").language == "de"
+    await asyncio.gather(spanish.load(), french.load())
+    [shared] = pool._shared.get().values()
+    await french.aclose()
+    assert [frame async for frame in spanish.synthesize("Hola.")]
+    assert list(pool._shared.get().values()) == [shared]
+    await tts.aclose()
+    assert not pool._shared.get()
