@@ -64,6 +64,7 @@ from voiceagents.events import (
     UserMessageEvent,
     UserStateEvent,
 )
+from voiceagents.hearing.echo import EchoCanceller
 from voiceagents.hearing.filters import AudioFilter
 from voiceagents.models.fallback import Fallback
 from voiceagents.models.protocols import (
@@ -164,6 +165,7 @@ __all__ = [
     "ConflictError",
     "DatabaseError",
     "Delegate",
+    "EchoCanceller",
     "ErrorEvent",
     "Event",
     "Fallback",

@@ -10,6 +10,7 @@ from typing import Any
 from voiceagents.audio import AudioFrame
 from voiceagents.errors import ToolError
 from voiceagents.events import Event
+from voiceagents.hearing.echo import EchoCanceller
 from voiceagents.hearing.filters import AudioFilters
 
 
@@ -69,7 +70,7 @@ class Transport(ABC):
     channels = 1
     hears = True
     """With False no audio will come in, and no listening model is loaded."""
-    audio_filters: AudioFilters = ()
+    audio_filters: AudioFilters = (EchoCanceller,)
     """The input stage of a call whose app gives no `audio_filters` of its own."""
 
     @cached_property

@@ -24,7 +24,6 @@ class Block:
 
     kind: Kind
     audio: AudioFrame
-    after_gap: bool
 
 
 class Streams:
@@ -95,18 +94,18 @@ class Streams:
             ) from error
 
     def _record(self, data: Samples, count: int, time: object, status: object) -> None:
-        self._pass_on(self._microphone, data, status)
+        self._pass_on(self._microphone, data)
 
     def _play(self, data: Samples, count: int, time: object, status: object) -> None:
         with self._lock:
             due, self._queued = self._queued[:count], self._queued[count:]
         data[: len(due)] = due[:, None]
         data[len(due) :] = 0
-        self._pass_on(self._speaker, data, status)
+        self._pass_on(self._speaker, data)
 
-    def _pass_on(self, device: Device, data: Samples, status: object) -> None:
+    def _pass_on(self, device: Device, data: Samples) -> None:
         self._idle_seconds[device] = 0
-        block = Block(device.kind, AudioFrame(data.copy(), device.sample_rate), bool(status))
+        block = Block(device.kind, AudioFrame(data.copy(), device.sample_rate))
         self._loop.call_soon_threadsafe(self.blocks.put, block)
 
     def _check(self) -> None:

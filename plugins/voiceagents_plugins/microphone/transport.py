@@ -7,11 +7,10 @@ from typing import Self
 
 import numpy as np
 
-from voiceagents import AudioFrame, ConfigError, Hush, Transport
-from voiceagents.toolkit import LISTENING_RATE, Input
+from voiceagents import AudioFilter, AudioFrame, ConfigError, EchoCanceller, Hush, Transport
+from voiceagents.toolkit import LISTENING_RATE, Input, Resampler
+from voiceagents_plugins.microphone.cleaning import HalfDuplex, NoiseSuppressor
 from voiceagents_plugins.microphone.devices import Device, choose
-from voiceagents_plugins.microphone.echo import Canceller, HalfDuplex
-from voiceagents_plugins.microphone.pairing import Pairing
 from voiceagents_plugins.microphone.streams import Streams
 
 BUFFER = 0.04  # seconds
@@ -43,16 +42,17 @@ class MicrophoneTransport(Transport):
         self.muted = False
         """While it is set, the agent hears silence."""
         self.level = 0.0
-        """The recent peak of what the agent hears, from 0 to 1."""
+        """The recent peak of what the microphone passes on, from 0 to 1."""
         self._buffer = buffer
-        self._cleaner = _cleaner(echo_cancellation)
+        self.audio_filters = _filters(echo_cancellation)
+        self._half_duplex = None if echo_cancellation else HalfDuplex()
         self._entered: Streams | None = None
         self._hushed = self._hung_up = False
 
     @property
     def half_duplex(self) -> bool:
         """There is no echo cancellation, so the agent does not listen while it speaks."""
-        return isinstance(self._cleaner, HalfDuplex)
+        return self._half_duplex is not None
 
     def interrupt(self) -> None:
         """Stop the agent's speech, as talking over it does."""
@@ -83,23 +83,25 @@ class MicrophoneTransport(Transport):
         await self._streams.start()
 
     async def receive(self) -> AsyncIterator[Input]:
-        pairing = Pairing(self._buffer)
+        resampler = Resampler(LISTENING_RATE)
         async for block in self._streams.blocks:
             if self._hung_up:
                 return
             if self._hushed:
                 self._hushed = False
                 yield Hush()
-            for pair in pairing.push(block):
-                # On the event loop: a block costs less than the hop to a thread and back. It runs
-                # while muted too, so that the canceller keeps track of the echo.
-                cleaned = self._cleaner.clean(pair)
-                frame = AudioFrame(
-                    np.zeros_like(cleaned) if self.muted else cleaned, LISTENING_RATE
-                )
-                self.level = max(float(np.abs(frame.to_float()).max()), self.level * LEVEL_DECAY)
-                yield frame
-                await asyncio.sleep(0)  # a backlog must not hold the loop
+            if block.kind == "output":
+                if self._half_duplex:
+                    self._half_duplex.note(block.audio)
+                continue
+            samples = resampler.push(block.audio)
+            if self.muted or (self._half_duplex and self._half_duplex.deaf):
+                samples = np.zeros_like(samples)
+            frame = AudioFrame(samples, LISTENING_RATE)
+            peak = float(np.abs(frame.to_float()).max(initial=0))
+            self.level = max(peak, self.level * LEVEL_DECAY)
+            yield frame
+            await asyncio.sleep(0)  # a backlog must not hold the loop
 
     async def send(self, frame: AudioFrame) -> None:
         self._streams.queue(frame.convert(self.speaker.sample_rate).samples)
@@ -108,16 +110,17 @@ class MicrophoneTransport(Transport):
         self._streams.clear()
 
 
-def _cleaner(echo_cancellation: bool) -> Canceller | HalfDuplex:
-    cause = "is off"
-    if echo_cancellation:
-        try:
-            return Canceller()
-        except ImportError as error:
-            cause = f"needs `pip install livekit` ({str(error).splitlines()[0]})"
-    logger.warning(
-        "Echo cancellation %s, so the call is half duplex: the agent cannot hear you while it "
-        "speaks.",
-        cause,
-    )
-    return HalfDuplex()
+def _filters(echo_cancellation: bool) -> list[type[AudioFilter]]:
+    if not echo_cancellation:
+        logger.warning(
+            "Echo cancellation is off, so the call is half duplex: the agent cannot hear you "
+            "while it speaks."
+        )
+        return []
+    try:
+        NoiseSuppressor()
+    except ImportError as error:
+        cause = str(error).splitlines()[0]
+        logger.warning("Noise suppression needs `pip install livekit` (%s).", cause)
+        return [EchoCanceller]
+    return [EchoCanceller, NoiseSuppressor]

@@ -13,7 +13,6 @@ async def test_the_microphone_conforms(pulse):
         played: object
 
         async def say(self, audio):
-            await asyncio.sleep(0.6)  # the canceller takes a steady tone this soon for an echo
             await pulse.speak(audio)
 
         def heard(self):

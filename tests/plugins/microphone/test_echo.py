@@ -1,7 +1,6 @@
 """The agent's sound comes back to its microphone, through a real sound server and real models."""
 
 import re
-import sys
 from contextlib import suppress
 
 import pytest
@@ -59,10 +58,9 @@ async def test_over_its_own_echo_the_agent_hears_only_the_caller(pulse, app, tue
 
 
 async def test_with_no_canceller_it_says_so_and_listens_only_between_speeches(
-    pulse, app, tuesday, monkeypatch, caplog
+    pulse, app, tuesday, caplog
 ):
-    monkeypatch.setitem(sys.modules, "livekit", None)
-    transport = MicrophoneTransport(buffer=ROOMY)
+    transport = MicrophoneTransport(echo_cancellation=False, buffer=ROOMY)
     assert transport.half_duplex and "half duplex" in caplog.text
     with pulse.echo(200):
         async with greeted(app, transport) as call:
