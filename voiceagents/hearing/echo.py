@@ -13,7 +13,7 @@ from voiceagents.audio import LISTENING_RATE, Samples
 from voiceagents.hearing.echo_delay import SEARCHED, WINDOW, Match, find_echo
 from voiceagents.hearing.echo_removal import FAINTEST, EchoRemover
 from voiceagents.hearing.filters import AudioFilter
-from voiceagents.hearing.track import BLOCK, Track, block_powers, power
+from voiceagents.hearing.track import BLOCK, Track, block_powers, is_flat, power
 
 # In samples.
 MS = LISTENING_RATE // 1000
@@ -26,14 +26,16 @@ TRIAL = 3000 * MS  # of the agent's speech with no echo found, after which a noi
 PROBATION = 600 * MS  # of matching sound, before an echo is certain
 
 # Ratios of power.
-LOUDEST_ECHO = 0.7  # to the played sound
+LOUDEST_ECHO = 4.0  # to the played sound
 FAINTEST_ECHO = 3e-5
 AUDIBLE = 4.0  # to the line's background
 
 # The likeness that shows an echo, by the milliseconds of sound that there are to go on.
 AGES, LIKE = (60, 100, 150, 200), (0.7, 0.55, 0.42, 0.35)
+FAINTLY_LIKE = 0.2
 UNLIKE = 0.27
 VERY_LIKE = 0.55
+SAME = 0.8
 
 
 class EchoCanceller(AudioFilter):
@@ -86,7 +88,7 @@ class EchoCanceller(AudioFilter):
             self._heard.add(before)
             self._played.add(np.zeros_like(before))
         self._given, self._silent_for = self._heard.end, 0
-        self._sounded = self._given - PAUSE
+        self._sounded = self._given - SEARCHED
         if self._remover:
             self._remover.skip_to(self._given)
 
@@ -111,20 +113,21 @@ class EchoCanceller(AudioFilter):
         level = power(self._heard.last(GLANCE))
         if level < FAINTEST or self._silent_for > SEARCHED // 2 or level < self._threshold():
             return
-        self._note_sound(GLANCE)
+        self._note_sound(GLANCE, pause=SEARCHED)
         if self._given >= self._test_at:
             match, steady = self._compare(self._heard)
-            if match.likeness > VERY_LIKE and steady:
+            if match.likeness > (LIKE[-2] if steady else SAME):
                 self._lock(match)
-            elif match.likeness < LIKE[-1]:  # a caller, most likely, who needs ever fewer tests
-                self._test_at += min(2 * (self._given - self._began), SEARCHED)
+            elif match.likeness < LIKE[-1] and (age := self._given - self._began) > WINDOW:
+                self._test_at += min(2 * age, SEARCHED)  # a caller needs ever fewer tests
 
     def _watch_warily(self, count: int) -> None:
         played, threshold = block_powers(self._played.last(SEARCHED)), self._threshold()
-        level = float(block_powers(self._heard.last(-(-count // BLOCK) * BLOCK)).max())
+        new = self._heard.last(-(-count // BLOCK) * BLOCK)
+        level = float(block_powers(new).max())
         if level > threshold:
             self._note_sound(count)
-        self._judge(self._heard, possible=level < LOUDEST_ECHO * played.max())
+        self._judge(self._heard, possible=level < LOUDEST_ECHO * played.max() and not is_flat(new))
         if self._remover or self._keeping:
             return
         if played[-1] > 100 * FAINTEST:
@@ -170,9 +173,9 @@ class EchoCanceller(AudioFilter):
         known = min(SEARCHED, max(1, self._heard.end // BLOCK) * BLOCK)
         return max(FAINTEST, AUDIBLE * float(block_powers(self._heard.last(known)).min()))
 
-    def _note_sound(self, count: int) -> None:
+    def _note_sound(self, count: int, pause: int = PAUSE) -> None:
         now = self._heard.end
-        if now - self._sounded >= PAUSE:
+        if now - self._sounded >= pause:
             self._began = now - count
             self._test_at = self._began + FIRST_TEST
             self._match = Match(0, 0.0, 0.0)
@@ -190,14 +193,14 @@ class EchoCanceller(AudioFilter):
         age = now - self._began
         match, steady = self._compare(track)
         needed = float(np.interp(age / MS, AGES, LIKE))
-        known = self._remover and abs(match.delay - self._remover.delay) <= 2
-        if known:
-            needed = max(needed, VERY_LIKE)  # some of the known echo is always left
+        suspect = match.likeness > (FAINTLY_LIKE if steady else UNLIKE)
+        if remover := self._remover:
+            suspect |= remover.failed_at > now - PAUSE
+            if abs(match.delay - remover.delay) <= 2:  # some of the known echo is always left
+                needed, suspect = max(needed, VERY_LIKE), True
         if match.likeness > needed and steady:
             self._lock(match)
-        elif (
-            match.likeness < UNLIKE and not (steady or known)
-        ) or now - self._given > LONGEST_WAIT:
+        elif not suspect or now - self._given > LONGEST_WAIT:
             self._keeping = False
             self._test_at += NEXT_TEST if age > LONGEST_WAIT else 0
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from voiceagents.hearing.track import Floats
+from voiceagents.hearing.track import Floats, is_flat
 
 # In samples.
 SEARCHED = 16_384  # of played sound
@@ -24,7 +24,7 @@ class Match(NamedTuple):
 
 def find_echo(heard: Floats, played: Floats) -> Match:
     """The two end at the same moment, and are `WINDOW` and `SEARCHED` samples long."""
-    if min(np.count_nonzero(each[1:] != each[:-1]) for each in (heard, played)) < WINDOW / 16:
+    if is_flat(heard) or is_flat(played):
         return Match(0, 0.0, 0.0)  # any click or step is like any other
     near = np.fft.rfft(heard - heard.mean(), SEARCHED)[: SEARCHED // 4 + 1]
     far = np.fft.rfft(played)[: SEARCHED // 4 + 1]

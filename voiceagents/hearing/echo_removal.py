@@ -16,10 +16,12 @@ VOICE = slice(0, 15)  # the bands in which a caller is looked for
 OVERLAP = 15  # blocks for which a caller who was heard is taken to go on
 
 # Ratios of power.
-DECAY = 0.7  # of a room's sound in a block
+DECAY = 0.75  # of a room's sound in a block
 SPREAD = 0.02  # of the played sound, which a loudspeaker's distortion may put in any band
 MARGIN = 5.0  # over the expected remains, for a sound to be the caller's
 LEAST_LEFT = 0.003  # of the echo, however good subtraction has lately been
+HARMFUL = 1.3  # after subtraction to before
+RISE = 1.5  # by which a caller begins; a room only dies away
 MEMORY = 0.97  # of the averages, in a block
 
 FAINTEST = 15.0**2  # the power of a sound that matters: -67 dBFS
@@ -39,6 +41,9 @@ class EchoRemover:
         self.gain = 0.0
         self.caller_at = -np.inf
         """The end of the last block that held more than echo."""
+        self.failed_at = -np.inf
+        """The end of the last block that subtraction made louder, as when the echo has moved."""
+        self._harm = 0.0
         self._open_for = 0
         self._least_left = 1.0  # subtraction is trusted by degrees
         self._tail = np.zeros(BLOCK, np.float32)
@@ -54,8 +59,9 @@ class EchoRemover:
         self._path.restart(self._source(since, (SPAN + 1) * BLOCK), gain)
         self._sums *= 0.1
         self._least_left = 1.0
-        self.caller_at = -np.inf
         self.run(only_echo=True)
+        self.caller_at = self.failed_at = -np.inf
+        self._harm = 0.0
 
     def skip_to(self, at: int) -> None:
         for track, end in ((self.rest, at), (self.cleaned, at - BLOCK)):
@@ -66,7 +72,11 @@ class EchoRemover:
         while (end := self.rest.end + BLOCK) <= self._heard.end:
             heard, played = self._heard.between(end - 2 * BLOCK, end), self._source(end, 2 * BLOCK)
             rest = self._path.subtract(heard[BLOCK:], played)
-            self.rest.add(rest if power(rest) < power(heard[BLOCK:]) else heard[BLOCK:])
+            before, after = power(heard[BLOCK:]), power(rest)
+            self.rest.add(rest if after < before else heard[BLOCK:])
+            self._harm += 0.3 * (after - HARMFUL * before - self._harm)
+            if self._harm > FAINTEST:
+                self.failed_at = end
             spectra = np.fft.rfft(np.stack([heard, self.rest.last(2 * BLOCK), played]) * TAPER)
             # Scaled so that the bands add up to the power of the samples.
             bands = (np.abs(spectra[:, 1:]) ** 2).reshape(3, BANDS, BAND).sum(axis=2) / BLOCK**2
@@ -85,12 +95,13 @@ class EchoRemover:
         """How much of each band to keep, or None if the caller is silent."""
         heard, left, played = bands
         self._ringing = DECAY * self._ringing + played + SPREAD * played.mean()
+        dying = 0 if self._open_for else RISE * self._recent
         self._recent += 0.3 * (left - self._recent)
         self._noise = np.minimum(1.01 * self._noise + 1e-3, self._recent)
         # A band in which little has been played yet is taken to be like the others.
         sums = self._sums + 0.02 * self._sums.mean(axis=1, keepdims=True) + 1e-9
         echo = self._ringing * np.maximum(sums[1], self._least_left * sums[0]) / sums[2]
-        excess = np.maximum(left - MARGIN * (echo + self._noise), 0)[VOICE].sum()
+        excess = np.maximum(left - np.maximum(MARGIN * (echo + self._noise), dying), 0)[VOICE].sum()
         if not only_echo and excess > max(FAINTEST, 0.25 * heard[VOICE].sum(), echo[VOICE].sum()):
             self._open_for, self.caller_at = min(OVERLAP, self._open_for + 4), self.rest.end
         if self._open_for:

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float32]
 
 BLOCK = 256  # samples: 16 ms
-KEPT = 96 * BLOCK
+KEPT = 112 * BLOCK
 
 
 class Track:
@@ -42,6 +42,11 @@ class Track:
 
 def power(samples: Floats) -> float:
     return float(samples.dot(samples)) / len(samples)
+
+
+def is_flat(samples: Floats) -> bool:
+    """Silence or a fixed level, but for a click or a step."""
+    return bool(np.count_nonzero(samples[1:] != samples[:-1]) < min(len(samples) / 8, BLOCK))
 
 
 def block_powers(samples: Floats) -> Floats:
