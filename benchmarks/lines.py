@@ -78,8 +78,9 @@ class Corpus:
             row | {"path": folder / row["file"]}
             for folder in folders
             for row in map(json.loads, (folder / "manifest.jsonl").read_text().splitlines())
-            if (row.get("language") in ("en", None)
-            and half in ("all", half_of(row.get("speaker"))))
+            if (
+                row.get("language") in ("en", None) and half in ("all", half_of(row.get("speaker")))
+            )
             or row["kind"] == "noise"
         ]
         self._rows.sort(key=lambda row: zlib.crc32(row["file"].encode()))
@@ -332,6 +333,8 @@ async def measure(args):
             for number, result in enumerate(calls, first):
                 clips = [corpus.turns[(3 * number + n) % len(corpus.turns)] for n in range(3)]
                 sound = corpus.background(name, rate, number) * gain(CALLER_DB - below)
+                if args.late:
+                    sound[: round((LEAD + clips[0].end - clips[0].start + 2.5) * rate)] = 0
                 echo = gain(-below) if name == "echo" else 0
                 await app.run(Line(rate, sound, echo, conversation(clips, args.softer, result)))
             level = f" {below:g} dB below" if below else ""
@@ -358,6 +361,7 @@ def main():
     add("--half", choices=("held-out", "tuning", "all"), default="held-out", help="of the speakers")
     add("--calls", type=int, default=4, help="in each row")
     add("--softer", type=float, default=0, help="dB by which the caller drops after one turn")
+    add("--late", action="store_true", help="the disturbance begins during the first reply")
     add("--vary", action="store_true", help="other callers in each row, and not the same")
     measure(parser.parse_args())
     print(f"{time.process_time():.0f} s of CPU")

@@ -16,11 +16,12 @@ from voiceagents.models.registry import Models
 from voiceagents.transports.base import KeepTurn
 from voiceagents.turns import signals as s
 from voiceagents.turns.cues import words_of
-from voiceagents.turns.loudness import Loudness
+from voiceagents.turns.foreground import Foreground
+from voiceagents.turns.loudness import Loudness, mean_square
 from voiceagents.turns.machine import TurnMachine
 from voiceagents.turns.options import TurnOptions
 from voiceagents.turns.recognition import Recognition
-from voiceagents.turns.transcription import PRE_ROLL, Spawn
+from voiceagents.turns.transcription import PRE_ROLL, Spawn, mute_background
 from voiceagents.turns.waiting import Wait
 
 # All in seconds.
@@ -73,6 +74,9 @@ class Listener:
         self._doubts = 0
         self._doubt: asyncio.TimerHandle | None = None  # while the agent is held for one
         self._recognition = Recognition(host, spawn, self._recognised)
+        self._foreground = Foreground(
+            options.speech_threshold, lambda: host.onset().mid_reply, self._recognition.keep_last
+        )
         self._paused_at = 0.0
         self._heard: s.Heard | None = None  # in this pause
         self._stt_error: Exception | None = None
@@ -89,13 +93,16 @@ class Listener:
             self._open = options.mode != "push_to_talk"
         self._options = options
         self._loudness.use(options.speech_threshold)
+        self._foreground.use(options.speech_threshold)
         self.handle(s.Configure(options))
 
     async def hear(self, frame: AudioFrame) -> None:
         models = self._host.models
         if (vad := models.vad) is None:
             return
-        self._last_frame_at = self._loop.time()
+        before, self._last_frame_at = self._last_frame_at, self._loop.time()
+        if before and (gap := self._last_frame_at - before - frame.duration) > STALLED:
+            self._foreground.skip(gap)
         samples = self._resampler.push(frame)
         samples = samples if self._open else np.zeros_like(samples)
         self._recognition.hear(samples, models, self._last_frame_at)
@@ -123,13 +130,17 @@ class Listener:
 
     def _step(self, window: AudioFrame, score: float) -> None:
         options, state, level = self._options, self._machine.state, self._loudness
+        power = mean_square(window)
+        score = self._foreground.weigh(power, score, window.duration)
+        level.measure(power, score, window.duration)
+        background_for = self._foreground.background_for
         self._recent.append(window)
+        mute_background(self._recent, background_for)
         self._keep(PRE_ROLL if state == "quiet" else RECENT)
-        level.measure(window, score)
         speech = score >= options.speech_threshold
         faint = score < HYSTERESIS * options.speech_threshold
         doubtful = level.voice_like and level.loud_for >= options.min_speech
-        self._recognition.hear_window(window, doubtful=doubtful)
+        self._recognition.hear_window(window, background_for, doubtful=doubtful)
         if state == "speaking":
             self._stirs = 0
             # A stretch that is cut by its level can lose a faint last word. A stream hears on.
@@ -195,9 +206,12 @@ class Listener:
         now = max(at, self._loop.time())
         if isinstance(signal, s.Heard):
             self._heard = signal
+            signal = s.Heard(signal.revision, "") if self._foreground.overheard else signal
             self.language = self._recognition.language or self.language
         elif before == "speaking":
             self._paused_at = signal.since if isinstance(signal, s.Pause) else now
+        if isinstance(signal, s.EndNow):  # as it does when another person is to speak
+            self._foreground.forget()
         commands = self._machine.handle(signal, now)
         self._host.decided(signal, now, commands)
         for command in commands:
@@ -255,11 +269,13 @@ class Listener:
                 self._doubts = 0 if isinstance(command, s.Commit) else self._doubts
                 self._cancel_jobs()
                 self._recognition.end_turn()
+                self._foreground.end_turn(had_words=isinstance(command, s.Commit))
                 self._host.obey(command)
                 if error:
                     self._host.failed("stt", error)
             case s.Hold():
                 self.language = None
+                self._foreground.begin_turn()
                 self._host.obey(command)
             case _:
                 self._host.obey(command)

@@ -13,7 +13,7 @@ from voiceagents.models.protocols import Transcript
 from voiceagents.streams import closing
 from voiceagents.turns.cues import words_of
 from voiceagents.turns.live_words import LiveWords
-from voiceagents.turns.transcription import FALSE_START, PRE_ROLL, Spawn
+from voiceagents.turns.transcription import FALSE_START, PRE_ROLL, SOFT_START, Spawn
 
 # All in seconds.
 CHUNK = 0.08  # of audio that is sent at once, as a message costs far more than its bytes
@@ -55,6 +55,7 @@ class LiveTranscription:
         self._cut = False  # the turn was ended by force, so further audio waits for the next
         self._latest: Transcript | None = None
         self._latest_final: Transcript | None = None
+        self.background_for = 0.0  # the newest audio, in seconds, that holds only other voices
         self.covered = False
         self.language: str | None = None
         self.verdict: float | None = None
@@ -77,11 +78,19 @@ class LiveTranscription:
         self._unsent += samples.tobytes()
 
     def send(self, *, at_once: bool) -> None:
+        """Other voices go as silence, and late, in case they turn out to be the caller's start."""
+        ready = self._before(min(self.background_for, SOFT_START))
+        muted = self._before(self.background_for)
+        self._unsent[muted:ready] = bytes(ready - muted)
         if not (self._in_turn or self._stream.between_turns):
             _keep(self._unsent, PRE_ROLL)
-        elif not self._cut and (at_once or len(self._unsent) >= CHUNK * BYTES_A_SECOND):
-            audio, self._unsent = self._unsent, bytearray()
+        elif not self._cut and (at_once or ready >= CHUNK * BYTES_A_SECOND):
+            audio, self._unsent = self._unsent[:ready], self._unsent[ready:]
             self._push(audio)
+
+    def _before(self, seconds: float) -> int:
+        """How many unsent bytes are older than this."""
+        return max(0, len(self._unsent) - 2 * round(seconds * LISTENING_RATE))
 
     def pad(self, seconds: float) -> None:
         """Silence in place of audio that is not coming, as some report only while they hear."""
@@ -100,7 +109,7 @@ class LiveTranscription:
 
     def pause(self, ago: float) -> None:
         self.send(at_once=True)
-        self._speech_end = self._sent - ago
+        self._speech_end = self._position - ago
         # The recogniser may have noticed the pause before the VAD did.
         for transcript in (self._latest_final, self._latest):
             if transcript and transcript.end is not None:
@@ -112,6 +121,7 @@ class LiveTranscription:
             self._stream.flush()
 
     def cut(self) -> None:
+        self.background_for = 0.0
         self.send(at_once=True)
         self._cut = True
 

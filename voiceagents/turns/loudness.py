@@ -19,6 +19,11 @@ ENOUGH = 1.4  # times the speech threshold
 WINDOW = 0.032  # seconds for which one score counts in full
 
 
+def mean_square(window: AudioFrame) -> float:
+    samples = window.samples.astype(np.float32)
+    return float(samples.dot(samples)) / len(samples)
+
+
 class Loudness:
     def __init__(self, speech_threshold: float) -> None:
         self._threshold = speech_threshold
@@ -37,9 +42,8 @@ class Loudness:
         """A loud sound with middling scores, as a VAD gives a hum or a long first vowel."""
         return self._evidence >= ENOUGH * self._threshold
 
-    def measure(self, window: AudioFrame, score: float) -> None:
-        samples, seconds = window.samples.astype(np.float32), window.duration
-        level = 10 * math.log10(float(samples.dot(samples)) / len(samples) + 1)
+    def measure(self, power: float, score: float, seconds: float) -> None:
+        level = 10 * math.log10(power + 1)
         self._background = max(FAINTEST, min(level, self._background + DRIFT * seconds))
         if score >= self._threshold:
             self._voice = max(level, self._voice - DRIFT * seconds)

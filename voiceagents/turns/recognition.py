@@ -99,9 +99,11 @@ class Recognition:
         if live := self._live:
             live.send(at_once=fading and self._in_turn and not live.covered)
 
-    def hear_window(self, window: AudioFrame, *, doubtful: bool) -> None:
-        if not self._live:
-            self._stretches.hear(window, doubtful=doubtful)
+    def hear_window(self, window: AudioFrame, background_for: float, *, doubtful: bool) -> None:
+        if self._live:
+            self._live.background_for = background_for
+        else:
+            self._stretches.hear(window, background_for, doubtful=doubtful)
 
     def share_pause(self, window: AudioFrame) -> None:
         stt = self._host.models.stt
@@ -128,6 +130,10 @@ class Recognition:
         else:
             stt = self._host.models.stt
             self._stretches.listen(stt.rehear_seconds if stt else 0.0)
+
+    def keep_last(self, seconds: float) -> None:
+        """What came before was another voice. A stream has heard it, and cannot take it back."""
+        self._stretches.keep_last(seconds)
 
     def pause(self, since: float) -> None:
         self._paused_at = since

@@ -1,10 +1,13 @@
 """Recognition stretch by stretch: a request to STT for the speech between two pauses."""
 
 import asyncio
+import math
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
+
+import numpy as np
 
 from voiceagents.audio import AudioFrame
 from voiceagents.models.protocols import Transcript
@@ -16,10 +19,20 @@ PRE_ROLL = 0.6  # given to STT from before the detected onset
 LONGEST_GAP = 2.0  # of a pause, given to STT when the caller goes on
 FALSE_START = 3.5  # the most that is given from before the onset, if it may have held words
 ONSET = 0.1  # of a pause, for an STT that has heard it
+SOFT_START = 0.3  # for which the caller may have been speaking before they stand out
 LONGEST_PASS = 28.0  # bounds memory, and fits the window of batch recognisers
 
 Recognise = Callable[[AsyncIterator[AudioFrame]], AsyncIterator[Transcript | str]]
 Spawn = Callable[[Callable[[], Awaitable[None]]], asyncio.Task[None]]
+
+
+def mute_background(windows: deque[AudioFrame], background_for: float) -> None:
+    """Called for each new window. It silences the one that can no longer be a soft start."""
+    if background_for > SOFT_START:
+        back = math.ceil(SOFT_START / windows[-1].duration)
+        if back <= len(windows):
+            old = windows[-back]
+            windows[-back] = AudioFrame(np.zeros_like(old.samples), old.sample_rate)
 
 
 class _Known(NamedTuple):
@@ -77,12 +90,13 @@ class Transcription:
     def open_seconds(self) -> float:
         return sum(one.seconds for one, task in self._passes.items() if not task.done())
 
-    def hear(self, window: AudioFrame, *, doubtful: bool) -> None:
+    def hear(self, window: AudioFrame, background_for: float, *, doubtful: bool) -> None:
         """Between stretches, it keeps what the next one should begin with."""
         if self._open:
             self._push(window)
             return
         self._unsent.append(window)
+        mute_background(self._unsent, background_for)
         self._clock += window.duration
         if doubtful:
             self._doubts.append(self._clock)
@@ -124,6 +138,14 @@ class Transcription:
         self._passes[new] = self._spawn(lambda: self._run(new))
         for frame in audio:
             self._push(frame)
+
+    def keep_last(self, seconds: float) -> None:
+        """Begin the turn again, with only the end of the open stretch."""
+        if self._open:
+            self._unsent = deque(self._open.audio)
+            self._keep(seconds)
+            self.end_turn()
+            self.listen(rehear_seconds=0)
 
     def _push(self, frame: AudioFrame) -> None:
         last = next(reversed(self._passes))
