@@ -103,8 +103,8 @@ class Foreground:
     def _softest(self) -> float:
         return min(*self._levels, SHOUT)
 
-    def weigh(self, power: float, score: float, seconds: float) -> float:
-        """The VAD's score for a window of this mean square, or 0 if it is background."""
+    def admits(self, power: float, score: float, seconds: float) -> bool:
+        """Whether a window of this mean square and VAD score may be the caller."""
         self._clock += seconds
         self._powers.append(power)
         level = 10 * math.log10(fmean(self._powers) + 1)
@@ -119,7 +119,7 @@ class Foreground:
         self._block = _Block(max(block.peak, level), block.clear or clear, block.passed or passes)
         if self._clock - self._block_began >= BLOCK:
             self._end_block()
-        return score if passes else 0.0
+        return passes
 
     def skip(self, seconds: float) -> None:
         """Some lines send nothing while they are silent."""

@@ -131,8 +131,9 @@ class Listener:
     def _step(self, window: AudioFrame, score: float) -> None:
         options, state, level = self._options, self._machine.state, self._loudness
         power = mean_square(window)
-        score = self._foreground.weigh(power, score, window.duration)
-        level.measure(power, score, window.duration)
+        admitted = self._foreground.admits(power, score, window.duration)
+        score = score if admitted else 0.0
+        level.measure(power, score, window.duration, admitted=admitted)
         background_for = self._foreground.background_for
         self._recent.append(window)
         mute_background(self._recent, background_for)

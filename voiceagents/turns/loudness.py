@@ -42,12 +42,12 @@ class Loudness:
         """A loud sound with middling scores, as a VAD gives a hum or a long first vowel."""
         return self._evidence >= ENOUGH * self._threshold
 
-    def measure(self, power: float, score: float, seconds: float) -> None:
+    def measure(self, power: float, score: float, seconds: float, *, admitted: bool) -> None:
         level = 10 * math.log10(power + 1)
         self._background = max(FAINTEST, min(level, self._background + DRIFT * seconds))
         if score >= self._threshold:
             self._voice = max(level, self._voice - DRIFT * seconds)
-        if level > self._background + LOUD:
+        if admitted and level > self._background + LOUD:
             self.loud_for += seconds
             self._evidence = self._evidence * math.exp(-seconds / MEMORY) + score * seconds / WINDOW
         else:
