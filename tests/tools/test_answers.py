@@ -2,7 +2,8 @@
 
 import pytest
 
-from voiceagents.tools.answers import ENGLISH_YES, Meaning, Proposal, meaning_of
+from voiceagents import Agent
+from voiceagents.tools.answers import Meaning, Proposal, meaning_of
 
 BOOK = Proposal("book_table", "That is a table for 4 on Tuesday at 2:30 PM.")
 PAY = Proposal("pay_bill", "That is $45.00 from savings to the water company.")
@@ -101,7 +102,7 @@ def test_other_languages_go_by_whole_words_of_their_own_lists(text, meaning):
 
 def test_a_longer_list_keeps_the_grammar_and_a_shorter_one_is_all_that_counts():
     for text in ("Righto.", "That works."):
-        assert meaning_of([(text, False)], BOOK, [*ENGLISH_YES, "righto"]) is Meaning.YES
+        assert meaning_of([(text, False)], BOOK, [*Agent.yes_phrases, "righto"]) is Meaning.YES
         assert meaning_of([(text, False)], BOOK, ["I confirm"]) is Meaning.NO
 
 

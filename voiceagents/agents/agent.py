@@ -18,14 +18,14 @@ from voiceagents.audio import AudioFrame
 from voiceagents.chat import ChatContext, ChatItem, ChatMessage, ChatRequest
 from voiceagents.errors import ConfigError, check_option_names
 from voiceagents.events import Side
+from voiceagents.languages import ENGLISH, Language
 from voiceagents.models.continuous import Transcripts
 from voiceagents.models.fallback import Fallback
 from voiceagents.models.protocols import LLM, STT, TTS, VAD, LLMOutput, Transcript, Word
 from voiceagents.speech.synthesis import speak
 from voiceagents.speech.timing import Aligner
 from voiceagents.streams import closing
-from voiceagents.tools.answers import ENGLISH_COURTESIES, ENGLISH_YES
-from voiceagents.tools.fillers import DEFAULT_FILLERS, Phrases
+from voiceagents.tools.fillers import Phrases
 from voiceagents.tools.tool import Tool, Tools, by_name, method_tools
 from voiceagents.turns.options import TurnOptions
 
@@ -54,22 +54,22 @@ class Agent:
     """In place of the session's, while this agent or a task of its has the call."""
     greeting: str = ""
     """Said on entering, and synthesised ahead of time."""
-    apology: str = "Sorry, something went wrong. Could you say that again?"
+    apology: str = ENGLISH.apology
     """Said when a turn cannot be answered."""
-    delay_apology: str = "Sorry, this is taking longer than it should."
+    delay_apology: str = ENGLISH.delay_apology
     """Said when a model is late. The answer may still follow."""
-    result_apology: str = "I have the result, but could not read it out. Would you like to hear it?"
+    result_apology: str = ENGLISH.result_apology
     """Said in place of `apology` when a tool that writes has just succeeded."""
 
     input_guardrails: Guardrails = ()
     output_guardrails: Guardrails = ()
-    refusal: str = "Sorry, I can't help with that."
+    refusal: str = ENGLISH.refusal
     """Said when a guardrail blocks."""
-    approval_question: str = "Shall I go ahead?"
+    approval_question: str = ENGLISH.approval_question
     """Said after a tool call has been read back."""
-    yes_phrases: Collection[str] = ENGLISH_YES
+    yes_phrases: Collection[str] = ENGLISH.yes_phrases
     """With all of the default ones among them, a yes in other English words counts too."""
-    courtesies: Collection[str] = ENGLISH_COURTESIES
+    courtesies: Collection[str] = ENGLISH.courtesies
     """Phrases that may come with a yes, and are not one."""
 
     output_type: Any = None
@@ -80,7 +80,7 @@ class Agent:
     tools: Tools = ()
     max_tool_steps: int = 5
     """After this many rounds of tools in one reply, the model must answer without them."""
-    tool_filler: Phrases = DEFAULT_FILLERS
+    tool_filler: Phrases = ENGLISH.tool_filler
     tool_filler_delay: float = 1.0
 
     # None is the session's model, or the model's own setting.
@@ -131,6 +131,11 @@ class Agent:
     def overrides(self, member: str) -> bool:
         """Whether a hook or node is not the default one."""
         return getattr(getattr(self, member), "__func__", None) is not getattr(Agent, member)
+
+    def phrase(self, option: str, language: Language) -> Any:
+        """What the agent was given for an option such as `apology`, or else the language's."""
+        own = getattr(self, option)
+        return getattr(language, option) if own is getattr(ENGLISH, option) else own
 
     def own_tools(self) -> dict[str, Tool]:
         """The persona's `tools` and `@tool` methods, by name."""
@@ -255,7 +260,8 @@ class Agent:
         self, ctx: AgentContext, text: AsyncIterator[str]
     ) -> AsyncIterator[AudioFrame]:
         """Runs once for each speech. `text` comes in clauses and sentences."""
-        async with closing(speak(ctx.require("tts", TTS), text, ctx.phrases)) as items:
+        voice = ctx.require("tts", TTS)
+        async with closing(speak(voice, text, ctx.phrases, ctx.language)) as items:
             async for item in items:
                 if isinstance(item, AudioFrame):
                     yield item

@@ -8,7 +8,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from voiceagents.agents.digit_runs import Run, runs_in
+from voiceagents.agents.digit_runs import NumberReader, Run
+from voiceagents.characters import UNSPACED
 from voiceagents.chat import ChatMessage
 from voiceagents.english_words import MONTHS
 
@@ -29,7 +30,7 @@ def _pattern(pattern: str) -> re.Pattern[str]:
 _CARD = _pattern(
     r"\b(?:\w*card|visa|amex|american express|debit|long number|(?:16|sixteen).digits?"
     r"|(?:cc|credit|discover|diners|maestro|jcb) number"
-    r"|tarjeta|carte|\w*karte\w*|carta|cartão|\w*kaart\w*)s?\b"
+    r"|tarjeta|carte|\w*karte\w*|carta|cartão|\w*kaart\w*)s?\b|कार्ड|[用行记記]卡|卡[号號]"
 )
 _PAYING = _pattern(r"\bpay(?:ing|ments?)?\b")
 _CODE = r"(?:security code|cvv|cvc)"
@@ -78,10 +79,10 @@ _FILLER = _pattern(
     r"|did|do|you|get|i|think|believe|ready|again|just"
 )
 _WORD = re.compile(r"[^\W\d_]+")
-_NEXT_WORD = re.compile(r"[ -]([^\W\d_]+)")
+_NEXT_WORD = re.compile(rf"(?:[ -]|(?=[{UNSPACED}]))([^\W\d_]+)")
 
 # What the agent's words say of the answer.
-_SENTENCE = re.compile(r"[^.?!。？！]+[.?!。？！]*")
+_SENTENCE = re.compile(r"[^.?!。？！।]+[.?!。？！।]*")
 _REQUEST = _pattern(r"[?？]|\b(?:please|tell|give|enter|say|read|need|what)\b")
 _GUESS = _pattern(r"^\W*(?:is|was|are|were) (?:that|this|it|those|these)\b")
 _MEASURE = _pattern(
@@ -116,6 +117,7 @@ def mask(digits: int) -> str:
 class Context:
     """What the conversation so far says of the next number."""
 
+    reader: NumberReader
     withheld: int = 0
     """Digits of a number that is still being given."""
     card: bool = False
@@ -132,14 +134,15 @@ class Context:
             return self._after_agent(message.text)
         parts = sum(len(part) for part in _PART_MASK.findall(message.text))
         card = self.card or bool(parts or _CARD.search(message.text))
-        given = sum(len(run.digits) for run in runs_in(message.text))
+        given = sum(len(run.digits) for run in self.reader.runs_in(message.text))
         withheld = 0 if CARD_MASK in message.text else self.withheld + parts
         # A phone number may take several turns, but a short answer is over once it is given.
         asked = self.asked - given if not given or self.asked - given >= 7 else 0
         named = self.named or bool(_CARD.search(_PART_MASK.sub("", message.text)))
         if _CARD.search(message.text):
-            return Context(withheld, card, named)
-        return Context(withheld, card, named, asked, frozenset() if given else self.keys)
+            return Context(self.reader, withheld, card, named)
+        keys = frozenset() if given else self.keys
+        return Context(self.reader, withheld, card, named, asked, keys)
 
     def awaits(self, number: "_Number") -> bool:
         """The agent may move on while the caller goes on reading a card in fours."""
@@ -149,7 +152,7 @@ class Context:
     def _after_agent(self, text: str) -> "Context":
         named = self.named or bool(_CARD.search(text))
         card = self.card or named or bool(_PAYING.search(text))
-        offered = (key for run in runs_in(text) for key in run.groups if len(key) <= 2)
+        offered = (key for run in self.reader.runs_in(text) for key in run.groups if len(key) <= 2)
         keys = frozenset(offered if _MENU.search(text) else ())
         context = replace(self, card=card, named=named, keys=keys)
         sizes = [context._answer_to(sentence) for sentence in _SENTENCE.findall(text)]
@@ -185,7 +188,7 @@ class Context:
 
 def parts_of(text: str, context: Context) -> Iterator[tuple[int, int, str]]:
     """The start, end and mask of each number in a turn that is to be withheld."""
-    numbers, plain = list(_numbers(text)), _PART_MASK.sub("", text)
+    numbers, plain = list(_numbers(text, context.reader)), _PART_MASK.sub("", text)
     digits, named = "".join(number.digits for number in numbers), bool(_CARD.search(plain))
     answers = context.asked == _ANY or len(digits) <= context.asked
     if digits in context.keys or (answers and not (named or any(map(context.awaits, numbers)))):
@@ -200,12 +203,12 @@ def parts_of(text: str, context: Context) -> Iterator[tuple[int, int, str]]:
             yield number.run.start, number.run.end, hidden
 
 
-def may_go_on(text: str) -> bool:
+def may_go_on(text: str, reader: NumberReader) -> bool:
     """Whether more words, or a turn that is not yet in history, could make a number a card's."""
     return bool(_PART_MASK.search(text)) or any(
-        (len(number.digits) >= 4 and number.run.ends(text))
+        (len(number.digits) >= 4 and number.run.is_last)
         or number.may_be_part(card=True, begun=False)
-        for number in _numbers(text)
+        for number in _numbers(text, reader)
     )
 
 
@@ -239,7 +242,8 @@ class _Number:
             return False
         if said in ("oh", "o"):
             return begun and not any(map(str.isalpha, before + self.after))
-        if (said == "one" and not alone) or self._counts_digits():
+        article = self.digits == "1" and not said.isdigit()
+        if (article and not alone) or self._counts_digits():
             return False
         spelt = size == len(grouped) > 1
         if begun:
@@ -268,9 +272,9 @@ class _Number:
         return len(self.digits) <= 2 and bool(named or _GROUP_SIZE.match(self.after))
 
 
-def _numbers(text: str) -> Iterator[_Number]:
+def _numbers(text: str, reader: NumberReader) -> Iterator[_Number]:
     at, leads = 0, True
-    for run in runs_in(text):
+    for run in reader.runs_in(text):
         leads = leads and all(map(_FILLER.fullmatch, _WORD.findall(text, at, run.start)))
         before, at = text[max(0, run.start - _NEAR) : run.start], run.end
         yield _Number(run, text[run.start : at].casefold(), before, text[at : at + _NEAR], leads)

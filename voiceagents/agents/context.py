@@ -7,9 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar
 
-from voiceagents.chat import ChatContext
+from voiceagents.chat import ChatContext, ChatMessage
 from voiceagents.errors import ConfigError
-from voiceagents.languages import AUTO
 from voiceagents.models.protocols import Word
 from voiceagents.models.registry import Models
 from voiceagents.speech.synthesis import PhraseCache
@@ -58,6 +57,17 @@ class CallControl(Protocol):
     def complete(self, agent: "Agent", result: object) -> None: ...
 
 
+class Follower(Protocol):
+    """Keeps one call's language."""
+
+    heard: str | None
+
+    def in_force(self, models: Models) -> str | None: ...
+    def voiced(self, models: Models) -> Models: ...
+    def would_change(self, ctx: "AgentContext", message: ChatMessage) -> bool: ...
+    def follow(self, ctx: "AgentContext", message: ChatMessage) -> bool: ...
+
+
 current_call = ContextVar[CallControl | None]("current_call", default=None)
 live_calls: set[CallControl] = set()
 
@@ -69,16 +79,27 @@ class AgentContext:
     session: "AgentSession"
     agent: "Agent"
     transport: Transport
-    models: Models
+    loaded: Models = field(repr=False)
     phrases: PhraseCache = field(repr=False)
     control: CallControl = field(repr=False)
+    follower: Follower = field(repr=False, kw_only=True)
     timings: Callable[[Word], None] | None = field(default=None, repr=False)
     """In `tts_node`: where to report word timings."""
 
     @property
     def language(self) -> str | None:
         """The code of the language now in force for this agent. None if none was chosen."""
-        return "en" if self.models.language == AUTO else self.models.language
+        return self.follower.in_force(self.loaded)
+
+    @property
+    def language_to_answer_in(self) -> str | None:
+        """The same, but "auto" while the caller's language is to be followed and is not known."""
+        return self.language if self.follower.heard else self.loaded.language
+
+    @property
+    def models(self) -> Models:
+        """The agent's models, with the voice of the language now in force."""
+        return self.follower.voiced(self.loaded)
 
     @property
     def userdata(self) -> Any:

@@ -2,22 +2,26 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Sequence
+from functools import cache
 from typing import NamedTuple
 
+from voiceagents.characters import UNSPACED
 from voiceagents.english_words import DIGITS, ONES, REPEATS, is_compound
+from voiceagents.languages import ENGLISH, Language
 
 # A card is looked for in rarer words too.
-_VALUES = DIGITS | {"o": "0", "nought": "0", "thousand": "000"}
+_LETTERS = {"o": "0", "oh": "0"}  # in other languages they are words
+_VALUES = DIGITS | _LETTERS | {"nought": "0", "thousand": "000"}
 _REPEATS = REPEATS | {"treble": 3, "quadruple": 4}
 _PLURALS = {f"{word}s": value for word, value in _VALUES.items() if len(value) == 1 and word != "o"}
 _PLURALS |= {"zeroes": "0", "sixes": "6"}
 _SEVERAL = rf"(?:[2-8]|{'|'.join(ONES[2:9])}) (?:{'|'.join(_PLURALS)})"  # "three zeros"
 
-PART = rf"(?<![^\W\d_])(?:{'|'.join([_SEVERAL, *_VALUES, *_REPEATS])})(?![^\W\d_])|\d+"
-GAP = r"(?:[\W_]|(?<![^\W_])(?:u[hm]+|erm?|and|then|dash|space)\b){0,16}"
-_PARTS = re.compile(PART, re.IGNORECASE)
-_GAPS = re.compile(GAP, re.IGNORECASE)
+# Of a script that puts spaces between its words. Indic vowel signs are not `\w`.
+_LETTER = rf"(?:[^\W\d_{UNSPACED}]|[\u0900-\u0963\u0981-\u0de3])"
+_UNSPACED = re.compile(f"[{UNSPACED}]")
+SURELY = 3  # number words in a row that show a language other than the call's
 
 
 class Run(NamedTuple):
@@ -26,36 +30,93 @@ class Run(NamedTuple):
     start: int
     end: int
     groups: list[str]
+    is_last: bool
+    """Nothing but a pause follows it."""
 
     @property
     def digits(self) -> str:
         return "".join(self.groups)
 
-    def ends(self, text: str) -> bool:
-        return bool(_GAPS.fullmatch(text, self.end))
+
+class NumberReader:
+    """Reads digits, and the number words of English and of one more language.
+
+    The words of `others` count where several come in a row: "once" and "elf" are numbers too.
+    """
+
+    def __init__(self, language: Language, others: Sequence["NumberReader"] = ()) -> None:
+        self._others = others
+        self._values, self._repeats = _VALUES, _REPEATS
+        pauses = "u[hm]+|erm?|and|then|dash|space"
+        gap = rf"(?<![^\W_])(?:{pauses})\b"
+        if language.code != "en":
+            self._values = {word: v for word, v in _VALUES.items() if word not in _LETTERS}
+            for words, digits in language.numbers.items():
+                self._values |= {words: digits, _unaccented(words): digits}
+            self._repeats = _REPEATS | dict.fromkeys(language.doubles, 2)
+            gap += f"|{_any_of((*language.hesitations, *language.backchannels))}"
+        self.part = rf"{_any_of([*self._values, *self._repeats], _SEVERAL)}|\d+"
+        self.gap = rf"(?:[\W_]|{gap}){{0,16}}"
+        self._parts = re.compile(self.part, re.IGNORECASE)
+        self._gaps = re.compile(self.gap, re.IGNORECASE)
+
+    def has_number(self, text: str, start: int = 0) -> bool:
+        return any(each._parts.search(text, start) for each in (self, *self._others))
+
+    def runs_in(self, text: str) -> list[Run]:
+        runs = self._runs(text)
+        for other in self._others:
+            for run in other._runs(text):
+                apart = [own for own in runs if own.end <= run.start or run.end <= own.start]
+                known = sum(len(own.digits) for own in runs if own not in apart)
+                if len(run.groups) >= SURELY and len(run.digits) > known:
+                    runs = sorted([*apart, run])
+        return runs
+
+    def _runs(self, text: str) -> list[Run]:
+        stretches: list[list[re.Match[str]]] = []
+        for part in self._parts.finditer(text):
+            if stretches and self._gaps.fullmatch(text, stretches[-1][-1].end(), part.start()):
+                stretches[-1].append(part)
+            else:
+                stretches.append([part])
+        return [
+            Run(parts[0].start(), end, groups, bool(self._gaps.fullmatch(text, end)))
+            for parts in stretches
+            if (groups := self._groups([part[0].casefold().replace("-", " ") for part in parts]))
+            and (end := parts[-1].end())
+        ]
+
+    def _groups(self, parts: list[str]) -> list[str]:
+        groups: list[str] = []
+        for before, part in zip(["", *parts], parts, strict=False):
+            digits = self._values.get(part) or "".join(str(unicodedata.digit(c, "")) for c in part)
+            times, _, plural = part.partition(" ")
+            if plural in _PLURALS:
+                groups.append(_PLURALS[plural] * int(_VALUES.get(times, digits or "1")))
+            elif is_compound(before, part):
+                groups[-1] = groups[-1][0] + digits
+            elif digits:
+                groups.append(digits[0] * (self._repeats.get(before, 1) - 1) + digits)
+        return groups
 
 
-def runs_in(text: str) -> Iterator[Run]:
-    runs: list[list[re.Match[str]]] = []
-    for part in _PARTS.finditer(text):
-        if runs and _GAPS.fullmatch(text, runs[-1][-1].end(), part.start()):
-            runs[-1].append(part)
-        else:
-            runs.append([part])
-    for run in runs:
-        if groups := _groups([part[0].casefold() for part in run]):
-            yield Run(run[0].start(), run[-1].end(), groups)
+@cache
+def reader_for(language: Language = ENGLISH, others: tuple[Language, ...] = ()) -> NumberReader:
+    return NumberReader(language, [reader_for(each) for each in others if each is not language])
 
 
-def _groups(parts: list[str]) -> list[str]:
-    groups: list[str] = []
-    for before, part in zip(["", *parts], parts, strict=False):
-        digits = _VALUES.get(part) or "".join(str(unicodedata.digit(c, "")) for c in part)
-        times, _, plural = part.partition(" ")
-        if plural in _PLURALS:
-            groups.append(_PLURALS[plural] * int(_VALUES.get(times, digits or "1")))
-        elif is_compound(before, part):
-            groups[-1] = groups[-1][0] + digits
-        elif digits:
-            groups.append(digits[0] * (_REPEATS.get(before, 1) - 1) + digits)
-    return groups
+def _any_of(phrases: Iterable[str], first: str = "(?!)") -> str:
+    """A pattern for whole words, which tries the longest first."""
+    longest = sorted(set(phrases), key=lambda phrase: (-len(phrase), phrase))
+    unspaced = [re.escape(each) for each in longest if _UNSPACED.match(each)]
+    spaced = [
+        re.escape(each).replace(r"\ ", "[ -]").replace("ss", "(?:ss|ß)")
+        for each in longest
+        if not _UNSPACED.match(each)
+    ]
+    return "|".join([rf"(?<!{_LETTER})(?:{'|'.join([first, *spaced])})(?!{_LETTER})", *unspaced])
+
+
+def _unaccented(words: str) -> str:
+    return re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFD", words))

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from os.path import commonprefix
-from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack, overload
+from typing import TYPE_CHECKING, Any, Literal, Self, TypedDict, Unpack, overload
 
 from voiceagents.errors import ConfigError, check_option_names
 from voiceagents.speech.chunker import ends_sentence
@@ -86,6 +86,10 @@ class Guardrail:
     async def check_turn(self, ctx: "AgentContext", text: str, start: int) -> Verdict | None:
         """`check`, on input. The new turn begins at `start`, after earlier ones read with it."""
         return await self.check(ctx, text)
+
+    def for_agent(self, ctx: "AgentContext") -> Self:
+        """Whichever is asked `unfinished` and `holds_draft`, where they depend on the call."""
+        return self
 
     def unfinished(self, text: str) -> object:
         """True holds the end of the agent's text back, to be judged with the piece after it."""

@@ -1,14 +1,21 @@
 """From an agent, a session's settings and the conversation to one LLM request."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
 from voiceagents.agents.agent import Agent
 from voiceagents.agents.options import Instructions
-from voiceagents.agents.prompts import RULES, SHORT_RULES, PromptConfig, joined, memory_layer
+from voiceagents.agents.prompts import (
+    RULES,
+    SHORT_RULES,
+    PromptConfig,
+    joined,
+    language_layer,
+    memory_layer,
+)
 from voiceagents.agents.skills import Skill
 from voiceagents.agents.templates import Prompt, Prompts, template_of, workspace_notes
 from voiceagents.chat import ChatContext, ChatMessage, ChatRequest, ToolSpec
@@ -60,6 +67,8 @@ class PromptBuilder:
     workspace: Path | None
     date: str
     spoken: bool
+    language: str | None = field(default=None, compare=False)
+    """It is "auto" until the caller's is known. A turn that changes it drops its own draft."""
 
     async def request(
         self, chat: ChatContext, tools: Iterable[Tool], facts: Sequence[str] = ()
@@ -104,7 +113,7 @@ class PromptBuilder:
         layers += (skill.layer for skill in self.skills)
         if self.workspace:
             layers.append(await invoke(workspace_notes, self.workspace))
-        return [*layers, self.date]
+        return [*layers, language_layer(self.language), self.date]
 
     def _hinted(self, spec: ToolSpec) -> ToolSpec:
         hint = self.config.tool_hints.get(spec.name)

@@ -6,6 +6,7 @@ from typing import Literal, TypedDict, get_args
 
 from voiceagents.chat import ChatContext, ChatMessage, ToolResult, untagged
 from voiceagents.errors import ConfigError
+from voiceagents.languages.codes import AUTO, names, primary
 
 Stage = Literal["default", "tool_call", "tool_result", "continuation", "plan"]
 
@@ -108,6 +109,16 @@ def _cut_off(item: object) -> bool:
 
 def joined(layers: Iterable[str]) -> str:
     return "\n\n".join(filter(None, layers))
+
+
+def language_layer(code: str | None) -> str:
+    if code == AUTO:
+        return "Answer in the language that the caller uses."
+    if not code:
+        return ""
+    name = names()[primary(code)]
+    region = f" ({code})" if code != primary(code) else ""
+    return f"Answer in {name}{region}, whatever the language of these notes or of a tool's result."
 
 
 def memory_layer(facts: Iterable[str]) -> str:

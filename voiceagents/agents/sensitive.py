@@ -1,19 +1,21 @@
 """A guardrail for card, bank account and social security numbers, in digits or in words."""
 
 import asyncio
+import copy
 import re
 from collections.abc import Collection, Iterable, Iterator
-from functools import reduce
+from functools import cache, reduce
 from itertools import accumulate
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, Self
 from weakref import WeakKeyDictionary
 
 from voiceagents.agents import card_parts
 from voiceagents.agents.card_parts import CARD_MASK, ISSUER, REMEMBERED, Context
-from voiceagents.agents.digit_runs import GAP, PART, runs_in
+from voiceagents.agents.digit_runs import NumberReader, Run, reader_for
 from voiceagents.agents.guardrails import Guardrail, Verdict, beyond
 from voiceagents.chat import ChatMessage
 from voiceagents.errors import ConfigError
+from voiceagents.languages import AUTO, load, with_files
 
 if TYPE_CHECKING:
     from voiceagents.agents.context import AgentContext
@@ -23,8 +25,7 @@ Span = tuple[int, int, str]  # a start, an end and a mask
 MASKS = {"iban": "[account number]", "card": CARD_MASK, "ssn": "[social security number]"}
 QUICK = 2000  # characters that take less time to judge than the hop to a thread would
 
-_ANY_NUMBER = re.compile(PART, re.IGNORECASE)
-_OPEN_END = re.compile(rf"(?:{PART}){GAP}$|\b(?-i:[A-Z]{{2}}\d\d(?: ?[A-Z\d]){{,30}})\W*$", re.I)
+_OPEN_IBAN = r"\b(?-i:[A-Z]{2}\d\d(?: ?[A-Z\d]){,30})\W*$"
 _CARD = re.compile(r"3[47]\d{13}|3[0689]\d{12}|(?:2[2-7]|35|[456]\d)\d{14}|[46]\d{18}")
 _CARD_NAMED = re.compile(r"\b(?:card(?: number)?|visa|mastercard|amex)(?: is|['’]s)?[ :,]*$", re.I)
 _SSN = re.compile(r"(?!000|666|9)\d{3} (?!00)\d\d (?!0000)\d{4}")
@@ -54,21 +55,32 @@ class SensitiveNumbers(Guardrail):
         self._action = action
         # A blocked turn leaves no mask in history to show that a card is being given.
         self._blocked_at = WeakKeyDictionary[object, int]()
+        self._reader = reader_for()
+
+    def for_agent(self, ctx: "AgentContext") -> Self:
+        """A copy that knows the number words of the call's language."""
+        if not (ctx and ctx.language):
+            return self
+        others = tuple(map(load, with_files())) if ctx.loaded.language == AUTO else ()
+        own = copy.copy(self)
+        own._reader = reader_for(load(ctx.language), others)
+        return own
 
     async def check(self, ctx: "AgentContext", text: str) -> Verdict | None:
-        return (
-            self._judge(text) if len(text) < QUICK else await asyncio.to_thread(self._judge, text)
-        )
+        judge = self.for_agent(ctx)._judge
+        return judge(text) if len(text) < QUICK else await asyncio.to_thread(judge, text)
 
     async def check_turn(self, ctx: "AgentContext", text: str, start: int) -> Verdict | None:
-        if not ("card" in self._kinds and ctx.has_caller and _ANY_NUMBER.search(text, start)):
+        own = self.for_agent(ctx)
+        if not ("card" in self._kinds and ctx.has_caller and own._reader.has_number(text, start)):
             return await self.check(ctx, text)
         messages, blocked = ctx.history.messages, self._blocked_at.get(ctx.session)
         lately = blocked is not None and len(messages) - blocked <= 2 * REMEMBERED
         recent = _recent(messages)
 
         def judge() -> Verdict | None:
-            return self._judge(text, start, reduce(Context.after, recent, Context(card=lately)))
+            context = reduce(Context.after, recent, Context(own._reader, card=lately))
+            return own._judge(text, start, context)
 
         size = len(text) + sum(len(message.text) for message in recent)
         verdict = judge() if size < QUICK else await asyncio.to_thread(judge)
@@ -77,17 +89,22 @@ class SensitiveNumbers(Guardrail):
         return verdict
 
     def unfinished(self, text: str) -> object:
-        return _OPEN_END.search(text[-80:])
+        return _open_end(self._reader).search(text[-80:])
 
     def holds_draft(self, text: str) -> object:
         """The groups before a pause are not yet known for what they are."""
-        return card_parts.may_go_on(text[-QUICK:])
+        return card_parts.may_go_on(text[-QUICK:], self._reader)
 
     def _judge(self, text: str, start: int = 0, context: Context | None = None) -> Verdict | None:
         """With a `context`, the text from `start` is a caller's turn, which may hold a part."""
         before, found = text[:start], []
         for kind in self._kinds:
-            spans = _FINDERS[kind](text) if kind != "card" else _cards(text, in_turn=bool(context))
+            if kind == "iban":
+                spans = _ibans(text)
+            elif kind == "ssn":
+                spans = _ssns(text, self._reader.runs_in(text))
+            else:
+                spans = _cards(text, self._reader.runs_in(text), in_turn=bool(context))
             found += [kind] * ((masked := _masked(text, spans)) != text)
             text = masked
         if found and self._action == "block":
@@ -100,6 +117,11 @@ class SensitiveNumbers(Guardrail):
                 text = text.removesuffix(turn) + masked
                 found += ["card"] * ("card" not in found)
         return Verdict.redact(text, ", ".join(found)) if found else None
+
+
+@cache
+def _open_end(reader: NumberReader) -> re.Pattern[str]:
+    return re.compile(rf"(?:{reader.part}){reader.gap}$|{_OPEN_IBAN}", re.IGNORECASE)
 
 
 def _recent(messages: list[ChatMessage]) -> list[ChatMessage]:
@@ -117,9 +139,9 @@ def _masked(text: str, spans: Iterable[Span]) -> str:
     return "".join(kept) + text[at:]
 
 
-def _cards(text: str, *, in_turn: bool) -> Iterator[Span]:
+def _cards(text: str, runs: list[Run], *, in_turn: bool) -> Iterator[Span]:
     """The whole stretch goes, as an expiry date and a security code often follow."""
-    for start, end, groups in runs_in(text):
+    for start, end, groups, _ in runs:
         digits, edges = "".join(groups), {0, *accumulate(map(len, groups))}
         windows = (digits[a : a + n] for a in edges for n in (14, 15, 16, 19) if a + n in edges)
         # Keyed in with no gap, a card may run on into other digits.
@@ -145,9 +167,9 @@ def _is_card(digits: str) -> bool:
     return sum(sum(divmod(value, 10)) for value in doubled) % 10 == 0  # Luhn's check
 
 
-def _ssns(text: str) -> Iterator[Span]:
+def _ssns(text: str, runs: list[Run]) -> Iterator[Span]:
     """It has no check digit, so it needs its usual groups or its name."""
-    for start, end, groups in runs_in(text):
+    for start, end, groups, _ in runs:
         named = len("".join(groups)) == 9 and _SSN_NAMED.search(text[max(0, start - 50) : start])
         if named or _SSN.fullmatch(" ".join(groups)):
             yield start, end, MASKS["ssn"]
@@ -162,6 +184,3 @@ def _ibans(text: str) -> Iterator[Span]:
             if int("".join(str(int(c, 36)) for c in code[4:] + code[:4])) % 97 == 1:
                 yield match.start(), match.start() + word.end(), MASKS["iban"]
                 break
-
-
-_FINDERS = {"iban": _ibans, "ssn": _ssns}

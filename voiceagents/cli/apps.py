@@ -11,6 +11,7 @@ from typing import Final
 from voiceagents.agents.agent import Agent
 from voiceagents.cli.extras import stored_app
 from voiceagents.errors import ConfigError, describe
+from voiceagents.languages import check_language
 from voiceagents.session.app import VoiceApp
 
 ASSISTANT = (
@@ -30,14 +31,20 @@ def add_app(command: argparse.ArgumentParser) -> None:
     )
     for kind in REPLACEABLE:
         add(f"--{kind}", metavar="PLUGIN[:MODEL]", help=f"in place of the app's {kind.upper()}")
+    add("--language", metavar="CODE", help="in place of the app's language: es, pt-BR, auto")
     add("--agent", metavar="NAME", help="a stored agent, in place of APP")
 
 
 async def chosen_app(args: argparse.Namespace) -> VoiceApp:
+    check_language(args.language, "--language")
     app = load_app(args.app) if args.agent is None else await stored_app(args)
     for kind in REPLACEABLE:
         if name := getattr(args, kind):
             app.options[kind] = name
+    if args.language:
+        app.options["language"] = args.language
+        if args.app is args.agent is None:
+            app.agent = Agent(id="assistant", instructions=ASSISTANT.replace("English", "words"))
     return app
 
 

@@ -1,12 +1,18 @@
 """Language codes, as users and recognisers write them."""
 
 import re
-from functools import cache
+from contextlib import suppress
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING
 
 from voiceagents.errors import ConfigError
 
+if TYPE_CHECKING:
+    from babel import Locale
+
 AUTO = "auto"
 
+_NO_LANGUAGE = ("und", "mul", "zxx")
 _TAG = re.compile(r"[a-z]{2,3}(?:[-_][a-z0-9]{2,8})*", re.IGNORECASE)
 
 
@@ -20,7 +26,24 @@ def names() -> dict[str, str]:
     """Each language's name in English, by code."""
     from babel import Locale
 
-    return {code: name for code, name in Locale("en").languages.items() if code != "und"}
+    known = Locale("en").languages
+    return {code: name for code, name in known.items() if code not in _NO_LANGUAGE}
+
+
+@lru_cache(maxsize=64)
+def locale_of(code: str) -> "Locale | None":
+    """With its region, if CLDR knows that."""
+    from babel import Locale, UnknownLocaleError
+
+    for name in (code.replace("-", "_"), primary(code)):
+        with suppress(UnknownLocaleError, ValueError):
+            return Locale.parse(name)
+    return None
+
+
+def written_as(voice: str | None, call: str | None) -> str | None:
+    """The language in which amounts are spelt: the call's, with the voice's region if it agrees."""
+    return voice if not call or (voice and primary(voice) == primary(call)) else call
 
 
 def check_language(code: object, option: str = "language") -> None:
@@ -31,3 +54,10 @@ def check_language(code: object, option: str = "language") -> None:
             f"{option} is {code!r}, which is not a language code. "
             "Give one such as 'es' or 'pt-BR', or 'auto' to follow the caller."
         )
+
+
+def heard_as(label: str | None) -> str | None:
+    """The code for a recogniser's "es-419" or "spanish". None if it names no language."""
+    if not label or primary(label) in names():
+        return primary(label) if label else None
+    return next((primary(c) for c, name in names().items() if name.lower() == label.lower()), None)

@@ -47,6 +47,13 @@ class FailoverTTS(TTS):
 
     def __init__(self, providers: Providers) -> None:
         self._providers = providers
+
+    def for_language(self, language: str) -> Self:
+        return type(self)(self._providers.for_language(language))
+
+    async def load(self) -> None:
+        if not (providers := self._providers).loaded:
+            await providers.load()
         self.concurrency = providers.loaded[0].concurrency
         self.language = providers.loaded[0].language
         self.reads_tags = all(tts.reads_tags for tts in providers.loaded)
@@ -78,6 +85,13 @@ class FailoverSTT(STT):
         self._providers = providers
         self._own = CallCopies()
         self._answered: STT | None = None  # the copy whose transcript was last used
+
+    def for_language(self, language: str) -> Self:
+        return type(self)(self._providers.for_language(language))
+
+    async def load(self) -> None:
+        if not (providers := self._providers).loaded:
+            await providers.load()
         self.rehear_seconds = providers.loaded[0].rehear_seconds
         self.flush_after = providers.loaded[0].flush_after
 
@@ -125,12 +139,14 @@ class FailoverSTT(STT):
             if ended.is_set():
                 feed.close()
             finals: list[str] = []
+            language: str | None = None
             async with closing(self._own.of(stt).stream(feed)) as parts:
                 async for part in parts:
                     results.put(Transcript(" ".join([*finals, part.text]), final=False))
                     finals += [part.text] if part.final and part.text else []
+                    language = part.language or language
             self._answered = self._own.of(stt)
-            yield Transcript(" ".join(finals))
+            yield Transcript(" ".join(finals), language=language)
 
         async with alongside(listen, lambda: results.pour(self._providers.race(whole, ended))):
             async for transcript in results:

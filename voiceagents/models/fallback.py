@@ -40,8 +40,13 @@ class Providers:
     """A `Fallback`'s members and their health, which all calls share."""
 
     def __init__(
-        self, kind: str, policy: Fallback, load: Callable[[Model | str], Awaitable[Any]]
+        self,
+        kind: str,
+        policy: Fallback,
+        load: Callable[[Model | str, str | None], Awaitable[Any]],
+        language: str | None = None,
     ) -> None:
+        self._language = language
         self._kind = kind
         self._policy = policy
         self._load = load
@@ -52,13 +57,19 @@ class Providers:
     def loaded(self) -> list[Any]:
         return [model for _, model in sorted(self._by_index.items())]
 
+    def for_language(self, language: str) -> "Providers":
+        """They are yet to be loaded, and have their own health: one may lack the language."""
+        return Providers(self._kind, self._policy, self._load, language)
+
     async def load(self) -> None:
         """One provider that is down must not stop the start; a mistake in the app does."""
         errors = []
         for index, spec in enumerate(self._policy.models):
             try:
-                self._by_index[index] = await self._load(spec)
-            except ModelError as error:
+                self._by_index[index] = await self._load(spec, self._language)
+            except (ModelError, ConfigError) as error:
+                if isinstance(error, ConfigError) and not self._language:
+                    raise
                 errors.append(self._rest(index, error))
         if not self.loaded:
             raise ModelError(f"No provider could be loaded. {' '.join(errors)}")
@@ -109,7 +120,7 @@ class Providers:
         errors: list[str] = []
 
         async def attempt(index: int) -> AsyncIterator[T]:
-            self._by_index[index] = model = await self._load(policy.models[index])
+            self._by_index[index] = model = await self._load(policy.models[index], self._language)
             async with closing(ask(model)) as outputs:
                 async for output in outputs:
                     yield output

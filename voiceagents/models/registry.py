@@ -14,6 +14,7 @@ from voiceagents.errors import ConfigError, ModelUnavailableError, VoiceAgentsEr
 from voiceagents.models.failover import FailoverLLM, FailoverSTT, FailoverTTS
 from voiceagents.models.fallback import Fallback, Providers
 from voiceagents.models.protocols import LLM, STT, TTS, VAD, Model, TurnDetector
+from voiceagents.models.variants import Variants
 
 Kind = Literal["vad", "stt", "llm", "tts", "turn_detector"]
 BASES: dict[Kind, type[Model]] = {
@@ -74,8 +75,22 @@ class ModelPool:
         self._loaded: weakref.WeakValueDictionary[int, Model] = weakref.WeakValueDictionary()
         self._failovers = weakref.WeakKeyDictionary[Fallback, Model]()
         self._locks: defaultdict[object, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._variants = Variants()
 
-    async def get(self, kind: Kind, spec: Model | Fallback | str | None) -> Any:
+    async def get(
+        self, kind: Kind, spec: Model | Fallback | str | None, language: str | None = None
+    ) -> Any:
+        """With a `language`, a recogniser or a voice is the one that it offers for that."""
+        model = await self._get(kind, spec)
+        if language and isinstance(model, STT | TTS):
+            return await self._variants.get(model, language)
+        return model
+
+    def ready_in(self, voice: TTS, language: str) -> TTS | None:
+        """The voice for that language if it has loaded. If not, it begins to."""
+        return self._variants.ready(voice, language)
+
+    async def _get(self, kind: Kind, spec: Model | Fallback | str | None) -> Any:
         if isinstance(spec, Fallback):
             return await self._failover(kind, spec)
         if isinstance(spec, str):
@@ -101,7 +116,8 @@ class ModelPool:
             # A copy, as the value of a weak key must not hold the key.
             providers = Providers(kind, replace(policy), partial(self.get, kind))
             await providers.load()
-            self._failovers.setdefault(policy, FAILOVERS[kind](providers))
+            await (failover := FAILOVERS[kind](providers)).load()
+            self._failovers.setdefault(policy, failover)
         return self._failovers[policy]
 
     async def _make(self, kind: Kind, name: str) -> Model | None:
@@ -119,6 +135,7 @@ class ModelPool:
         return model
 
     async def aclose(self) -> None:
+        await self._variants.aclose()
         named, self._named = self._named, {}
         for model in filter(None, named.values()):
             await model.aclose()

@@ -11,6 +11,7 @@ from voiceagents.agents.context import AgentContext
 from voiceagents.agents.guardrails import Guardrail
 from voiceagents.agents.options import Instructions
 from voiceagents.agents.skills import Skill
+from voiceagents.chat import ChatMessage
 from voiceagents.errors import StopResponse, ToolError
 from voiceagents.events import SIDES, Side
 from voiceagents.languages import Language, load
@@ -74,6 +75,17 @@ class ActiveAgent:
     def words(self) -> Language:
         """The phrases and word lists of the language now in force."""
         return load(self.ctx.language)
+
+    def phrase(self, option: str) -> Any:
+        """The agent's own `apology`, say, or else that of the language now in force."""
+        return self.agent.phrase(option, self.words)
+
+    def would_change_language(self, message: ChatMessage) -> bool:
+        return self.ctx.follower.would_change(self.ctx, message)
+
+    def follow_language(self, message: ChatMessage) -> bool:
+        """True if a draft made before this turn could be in the wrong language."""
+        return self.ctx.follower.follow(self.ctx, message)
 
     @property
     def turn_options(self) -> TurnOptions | None:

@@ -10,7 +10,7 @@ from voiceagents.agents.handoffs import instance, is_agent
 from voiceagents.errors import ConfigError, describe
 from voiceagents.events import OnEvent
 from voiceagents.session.options import SessionOptions, check_names
-from voiceagents.session.prewarm import check_files, reachable
+from voiceagents.session.prewarm import check_files, load_voices, reachable
 from voiceagents.session.prewarm import prewarm as prewarm_agent
 from voiceagents.session.resources import AppResources
 from voiceagents.session.session import AgentSession
@@ -54,6 +54,7 @@ class VoiceApp:
             if hears or speaks:
                 check_speakable(lineage[0])
             await check_files(lineage[0], self.options)
+            await load_voices(self.shared, models)
             if prewarm:
                 await prewarm_agent(self.shared, lineage[0], models, self.options)
 

@@ -15,7 +15,7 @@ from voiceagents.agents.templates import (
 from voiceagents.chat import ChatContext
 from voiceagents.errors import ConfigError, check_option_names
 from voiceagents.hearing.filters import AudioFilter, check_filters
-from voiceagents.languages import check_language
+from voiceagents.languages import Language, check_language
 from voiceagents.models.fallback import Fallback
 from voiceagents.models.protocols import LLM, STT, TTS, VAD, TurnDetector
 from voiceagents.session.clock import zone
@@ -88,8 +88,7 @@ def check_mode(mode: PermissionMode) -> PermissionMode:
     return mode
 
 
-def filler_for(agent: Agent, tool: Tool | None = None) -> Filler:
+def filler_for(agent: Agent, words: Language, tool: Tool | None = None) -> Filler:
     own = tool.options if tool else {}
-    return Filler(
-        own.get("filler", agent.tool_filler), own.get("filler_delay", agent.tool_filler_delay)
-    )
+    phrases = own.get("filler", agent.phrase("tool_filler", words))
+    return Filler(phrases, own.get("filler_delay", agent.tool_filler_delay))

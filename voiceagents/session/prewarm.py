@@ -4,7 +4,8 @@ import asyncio
 import inspect
 import logging
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from typing import Any
 
 from voiceagents.agents.agent import Agent
@@ -17,6 +18,8 @@ from voiceagents.agents.templates import Prompt, folder, template_of, workspace_
 from voiceagents.chat import ChatContext
 from voiceagents.errors import ConfigError, describe
 from voiceagents.events import SIDES
+from voiceagents.languages import AUTO, load, with_files
+from voiceagents.languages.codes import heard_as
 from voiceagents.models.protocols import LLM
 from voiceagents.models.registry import Models
 from voiceagents.models.worker import Urgency, urgency
@@ -37,27 +40,62 @@ async def prewarm(
     greeting: bool = True,
 ) -> None:
     """Synthesise the agent's fixed phrases and show the LLM its prompt, to save time later."""
-    tools = agent.all_tools().values()
-    waits = [filler_for(agent, tool) for tool in tools]
+    language = first_language(models)
+    if models.language == AUTO and models.tts:
+        for code in with_files():
+            resources.pool.ready_in(models.tts, code)
+    await prewarm_phrases(resources, agent, models, language, agent.greeting if greeting else "")
+    with _in_background(agent):
+        if models.llm and (prompt := await _first_prompt(agent, models.llm, options)):
+            prompt, tools = replace(prompt, language=models.language), agent.all_tools().values()
+            with suppress(ConfigError):  # a template may need a variable that each call gives
+                await models.llm.prime(await prompt.request(ChatContext(agent.chat_context), tools))
+
+
+async def prewarm_phrases(
+    resources: AppResources, agent: Agent, models: Models, language: str | None, greeting: str = ""
+) -> None:
+    tools, words = agent.all_tools().values(), load(language)
+    waits = [filler_for(agent, words, tool) for tool in tools]
     guarded = any(map(agent.all_guardrails, SIDES))
     if guarded or any(map(agent.overrides, ("on_user_turn_completed", "on_before_run"))):
-        waits.append(filler_for(agent))
-    phrases = [agent.greeting if greeting else "", *(p for wait in waits for p in wait.fixed)]
-    if models.llm or agent.overrides("llm_node"):
-        phrases += agent.apology, agent.delay_apology
-    phrases += [agent.result_apology] * any(tool.writes for tool in tools)
-    phrases += [agent.refusal] * guarded
-    if any(tool.options.get("needs_approval") for tool in tools):
-        phrases.append(agent.approval_question)
-    token = urgency.set(lambda: Urgency.BACKGROUND)
-    try:
+        waits.append(filler_for(agent, words))
+    answers = models.llm or agent.overrides("llm_node")
+    needed = {
+        "apology": answers,
+        "delay_apology": answers,
+        "result_apology": any(tool.writes for tool in tools),
+        "refusal": guarded,
+        "approval_question": any(tool.options.get("needs_approval") for tool in tools),
+    }
+    phrases = [greeting, *(phrase for wait in waits for phrase in wait.fixed)]
+    phrases += (agent.phrase(name, words) for name, used in needed.items() if used)
+    with _in_background(agent):
         if tts := models.tts:
             async with asyncio.TaskGroup() as group:
                 for phrase in dict.fromkeys(phrases):
-                    group.create_task(resources.phrases.prepare(tts, phrase))
-        if models.llm and (prompt := await _first_prompt(agent, models.llm, options)):
-            with suppress(ConfigError):  # a template may need a variable that each call gives
-                await models.llm.prime(await prompt.request(ChatContext(agent.chat_context), tools))
+                    group.create_task(resources.phrases.prepare(tts, phrase, language))
+
+
+async def load_voices(resources: AppResources, models: Models) -> None:
+    """Those that a call which follows its caller is likely to need. A failure is only logged."""
+    for code in with_files() if models.language == AUTO else ():
+        with suppress(Exception):
+            await resources.pool.get("tts", models.tts, code)
+
+
+def first_language(models: Models) -> str | None:
+    """A call that follows its caller begins in the language of its voice."""
+    if models.language != AUTO:
+        return models.language
+    return heard_as(models.tts.language if models.tts else None) or "en"
+
+
+@contextmanager
+def _in_background(agent: Agent) -> Iterator[None]:
+    token = urgency.set(lambda: Urgency.BACKGROUND)
+    try:
+        yield
     except Exception as error:  # the call will do the work itself, and report its failure
         logger.warning("Could not prepare '%s' ahead of time: %s", agent.id, describe(error))
     finally:

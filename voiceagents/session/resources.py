@@ -9,10 +9,14 @@ from typing import Any
 from voiceagents.agents.agent import Agent
 from voiceagents.agents.checks import check_lists, check_options, check_tool_support
 from voiceagents.agents.delegation import Delegate, check_chain
+from voiceagents.agents.digit_runs import reader_for
 from voiceagents.agents.guardrails import Guardrail
 from voiceagents.agents.handoffs import instance
 from voiceagents.errors import ConfigError, describe
 from voiceagents.events import SIDES
+from voiceagents.languages import AUTO, load, primary, with_files
+from voiceagents.languages.codes import locale_of, names
+from voiceagents.languages.language import OWN_FILES
 from voiceagents.loops import LoopLocal, at_loop_end
 from voiceagents.models.registry import Kind, ModelPool, Models
 from voiceagents.session.limits import Limits
@@ -87,6 +91,7 @@ class AppResources:
     pool: ModelPool = field(default_factory=ModelPool)
     phrases: PhraseCache = field(default_factory=PhraseCache)
     loader: ResourceLoader = field(default_factory=ResourceLoader)
+    _languages: set[str] = field(default_factory=set)  # those whose files have been read
 
     async def aclose(self) -> None:
         await self.loader.aclose()
@@ -118,9 +123,13 @@ class AppResources:
         if not speaks:
             specs["tts"] = None
         language = next(filter(None, (each.language for each in lineage)), options.get("language"))
+        if language and language not in self._languages:
+            await asyncio.to_thread(_read_files, language)
+            self._languages.add(language)
+        asked = {"stt": language, "tts": None if language == AUTO else language}
         loaded: dict[str, Any] = {}
         for kind in EMBEDDED:
-            loaded[kind] = await self.pool.get(kind, specs[kind])
+            loaded[kind] = await self.pool.get(kind, specs[kind], asked.get(kind))
             if kind == "llm" and not agent.overrides("llm_node"):
                 check_tool_support(agent, loaded[kind], list(tools))
         chain, deepest = (agent, *above), (options.get("limits") or Limits()).delegation
@@ -129,6 +138,20 @@ class AppResources:
             below = instance(child), *lineage
             await self.load(below, options, hears=False, speaks=False, above=chain)
         return Models(**loaded, language=language)
+
+
+def _read_files(language: str) -> None:
+    """Ahead of the first turn, which would otherwise do it on the event loop."""
+    for code in with_files() if language == AUTO else (language,):
+        reader_for(load(code))
+        locale_of(code)
+    names()
+    if language != AUTO and primary(language) not in with_files():
+        logger.warning(
+            "There is no language file for '%s', so the built-in phrases and word lists are "
+            "English. Put %s.toml in the folder that %s names.",
+            *(language, primary(language), OWN_FILES),
+        )
 
 
 _lone = LoopLocal(lambda: AppResources(loader=ResourceLoader(alone=True)))

@@ -98,6 +98,7 @@ def _child_of(
         "workspace": parent.workspace,
         "prompts": state.options.get("prompts"),
         "timezone": state.options.get("timezone"),
+        "language": parent.language_to_answer_in,
         "limits": state.limits,
         "observers": [lambda session: Relay()],
     }

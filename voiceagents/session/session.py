@@ -25,6 +25,7 @@ from voiceagents.session.call import Call
 from voiceagents.session.gate import current_gate
 from voiceagents.session.handles import Handle, SpeechHandle
 from voiceagents.session.history import History, release_turn
+from voiceagents.session.language import LanguageFollower
 from voiceagents.session.observer import Observer
 from voiceagents.session.options import SessionOptions, check_mode, check_names
 from voiceagents.session.pipeline.snapshot import prompt_for
@@ -162,7 +163,8 @@ class AgentSession:
         state = CallState(
             scope, transport, self._options, self._history, self.usage, has_caller=self._has_caller
         )
-        call = Call(state, resources, partial(AgentContext, self), self._note_result, self._parent)
+        context = partial(AgentContext, self, follower=LanguageFollower(resources))
+        call = Call(state, resources, context, self._note_result, self._parent)
         reason, observers = "cancelled", []
         try:
             scope.observe(make(self) for make in self._options.get("observers", ()))

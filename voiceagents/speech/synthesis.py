@@ -8,6 +8,7 @@ from weakref import WeakValueDictionary
 
 from voiceagents.audio import AudioFrame
 from voiceagents.errors import ModelError
+from voiceagents.languages.codes import written_as
 from voiceagents.models.protocols import TTS, Word
 from voiceagents.speech.spoken import CONTEXT, rewriter, spoken
 from voiceagents.speech.spoken.markup import TAG
@@ -17,6 +18,12 @@ from voiceagents.streams import Channel, alongside, closing
 CACHE_BYTES = 32 << 20  # about twelve minutes of speech
 NO_AUDIO = "The TTS gave no audio. Check that the voice suits the text."
 
+_Key = tuple[int, str | None, str]
+
+
+def _key(tts: TTS, text: str, language: str | None) -> _Key:
+    return id(tts), written_as(tts.language, language), text.strip()
+
 
 class PhraseCache:
     """Fixed phrases, synthesised ahead of time for each voice. Replies are never stored."""
@@ -25,27 +32,27 @@ class PhraseCache:
         self._limit = limit
         self._size = 0
         # An entry holds its voice, so that the voice's id cannot pass to another object.
-        self._entries: OrderedDict[tuple[int, str], tuple[TTS, AudioFrame]] = OrderedDict()
+        self._entries: OrderedDict[_Key, tuple[TTS, AudioFrame]] = OrderedDict()
         self._languages: set[str] = set()  # those whose data has been read
         self._slots = WeakValueDictionary[int, asyncio.Semaphore]()
 
-    def has(self, tts: TTS, text: str) -> bool:
-        return (id(tts), text.strip()) in self._entries
+    def has(self, tts: TTS, text: str, language: str | None = None) -> bool:
+        return _key(tts, text, language) in self._entries
 
-    def get(self, tts: TTS, text: str) -> AudioFrame | None:
-        key = id(tts), text.strip()
+    def get(self, tts: TTS, text: str, language: str | None = None) -> AudioFrame | None:
+        key = _key(tts, text, language)
         if key not in self._entries:
             return None
         self._entries.move_to_end(key)
         audio = self._entries[key][1]
         return AudioFrame(audio.samples.copy(), audio.sample_rate)  # a node may edit it in place
 
-    async def prepare(self, tts: TTS, text: str) -> None:
-        key = id(tts), text.strip()
-        if tts.language and tts.language not in self._languages:
-            await asyncio.to_thread(rewriter, tts.language)
-            self._languages.add(tts.language)
-        if key in self._entries or not _sounds(said := _for_voice(tts, text)):
+    async def prepare(self, tts: TTS, text: str, language: str | None = None) -> None:
+        key = _key(tts, text, language)
+        if (tag := written_as(tts.language, language)) and tag not in self._languages:
+            await asyncio.to_thread(rewriter, tag)
+            self._languages.add(tag)
+        if key in self._entries or not _sounds(said := _for_voice(tts, language, text)):
             return
         # A vendor's plan may allow two or three requests at once, and live calls need them.
         async with self._slots.setdefault(id(tts), asyncio.Semaphore(tts.concurrency)):
@@ -60,17 +67,17 @@ class PhraseCache:
 
 
 async def speak(
-    tts: TTS, text: AsyncIterator[str], cache: PhraseCache
+    tts: TTS, text: AsyncIterator[str], cache: PhraseCache, language: str | None = None
 ) -> AsyncIterator[AudioFrame | Word]:
-    """A text with nothing to say makes no request."""
+    """A text with nothing to say makes no request. `language` is the call's."""
     offset, before = 0.0, ""
     async for piece in text:
-        if ready := cache.get(tts, piece):
+        if ready := cache.get(tts, piece, language):
             yield ready
             for word in spread(piece, offset, offset := offset + ready.duration):
                 yield word
-        elif length(said := _for_voice(tts, piece, before)):
-            rest = _with_spoken_forms(tts, (piece, said), text, before + piece)
+        elif length(said := _for_voice(tts, language, piece, before)):
+            rest = _with_spoken_forms(tts, language, (piece, said), text, before + piece)
             if type(tts).stream is TTS.stream:
                 source = _in_batches(tts, rest)
             else:
@@ -84,9 +91,10 @@ async def speak(
         before = (before + piece)[-CONTEXT:]
 
 
-def _for_voice(tts: TTS, text: str, before: str = "") -> str:
+def _for_voice(tts: TTS, language: str | None, text: str, before: str = "") -> str:
     tags, directions = tts.reads_tags, tts.reads_directions
-    return spoken(text, tts.language, before=before, tags=tags, directions=directions)
+    tag = written_as(tts.language, language)
+    return spoken(text, tag, before=before, tags=tags, directions=directions)
 
 
 def _sounds(said: str) -> bool:
@@ -95,11 +103,11 @@ def _sounds(said: str) -> bool:
 
 
 async def _with_spoken_forms(
-    tts: TTS, first: tuple[str, str], rest: AsyncIterator[str], before: str
+    tts: TTS, language: str | None, first: tuple[str, str], rest: AsyncIterator[str], before: str
 ) -> AsyncIterator[tuple[str, str]]:
     yield first
     async for piece in rest:
-        yield piece, _for_voice(tts, piece, before)
+        yield piece, _for_voice(tts, language, piece, before)
         before = (before + piece)[-CONTEXT:]
 
 

@@ -40,7 +40,7 @@ LEAVE_WORK = "leave_work"
 RESUMED = "(An earlier attempt at this was cut short. Do only what it left undone.)"
 PATIENCE = 1.0  # seconds for which a call waits to learn of an edit
 SHARED_FIELDS = (
-    *("description", "greeting", "stt", "llm", "tts"),
+    *("description", "greeting", "language", "stt", "llm", "tts"),
     *("temperature", "top_p", "top_k", "max_tokens"),
 )
 

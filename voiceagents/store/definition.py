@@ -20,6 +20,7 @@ from pydantic import (
 
 from voiceagents.agents.templates import Prompt
 from voiceagents.errors import ConfigError
+from voiceagents.languages import check_language
 
 LARGEST = 1_000_000  # characters in a definition's JSON
 MOST_KEYS = 64  # in its metadata
@@ -30,6 +31,14 @@ def plain_name(text: str) -> str:
     if not 0 < len(text) <= 200 or text != text.strip() or re.search(r"[\0-\x1f\x7f-\x9f]", text):
         raise ValueError("give 1 to 200 characters on one line, with no space at either end")
     return text
+
+
+def _a_language(code: str) -> str:
+    try:
+        check_language(code)
+    except ConfigError:
+        raise ValueError("give a code such as 'es' or 'pt-BR', or 'auto'") from None
+    return code
 
 
 def _no_truth(value: object) -> object:
@@ -73,6 +82,7 @@ class AgentDefinition(_Data):
     prompt: Annotated[PromptReference | None, BeforeValidator(_as_reference)] = None
     """In place of `instructions`."""
     greeting: str = ""
+    language: Annotated[str, AfterValidator(_a_language)] | None = None
     stt: Name | None = None
     llm: Name | None = None
     tts: Name | None = None

@@ -10,26 +10,15 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from voiceagents.tools import english_answers as english
+from voiceagents.languages import ENGLISH, Language
+from voiceagents.tools import english_answers, listed_answers
 from voiceagents.turns.cues import made_of, words_of
 
-ENGLISH_YES = (
-    *("yes", "yeah", "yep", "yup", "sure", "ok", "okay", "correct", "confirm", "confirmed"),
-    *("absolutely", "definitely", "certainly", "of course", "go ahead", "do it", "please do"),
-    *("I do", "I confirm", "I approve", "that's right", "that is right", "that's correct"),
-    *("that is correct", "that's fine", "sounds good", "yea", "yay", "yah"),
-    *("O.K.", "alright", "all right"),
-    *("go for it", "let's do it", "sure thing", "proceed", "approve", "approved", "I agree"),
-)
-ENGLISH_COURTESIES = (
-    *("please", "thanks", "thank you", "very much", "so much", "sir", "ma'am", "um", "uh", "oh"),
-    "ah",
-)
 YES_KEY = "1"
 LONGEST = 300  # characters: nobody agrees at greater length
 
 _ASKS = re.compile(r"[?¿؟]")
-_TRAILS_OFF = re.compile(r"(?:\.\.\.|[,—–-]|\b(?:u[hm]+|erm?)\W*)\s*$", re.IGNORECASE)
+_TRAILS_OFF = re.compile(r"(?:\.\.\.|[,、—–-]|\b(?:u[hm]+|erm?)\W*)\s*$", re.IGNORECASE)
 
 
 class Meaning(Enum):
@@ -47,10 +36,13 @@ class Proposal:
 def meaning_of(
     turns: Sequence[tuple[str, bool]],
     proposal: Proposal,
-    yes_phrases: Collection[str] = ENGLISH_YES,
-    courtesies: Collection[str] = ENGLISH_COURTESIES,
+    yes_phrases: Collection[str] | None = None,
+    courtesies: Collection[str] | None = None,
+    language: Language = ENGLISH,
 ) -> Meaning:
     """Each turn is its text, and whether it was keyed. They are judged as one answer."""
+    yes_phrases = language.yes_phrases if yes_phrases is None else yes_phrases
+    courtesies = language.courtesies if courtesies is None else courtesies
     keys = [text.removesuffix("#") for text, keyed in turns if keyed]
     if any(key != YES_KEY for key in keys):
         return Meaning.NO
@@ -64,8 +56,13 @@ def meaning_of(
     doubts |= any(unicodedata.category(each) == "So" for each in text)  # an emoji
     polite = made_of(text, courtesies)
     listed = not polite and made_of(text, [*yes_phrases, *courtesies])
-    if set(ENGLISH_YES) <= set(yes_phrases):
-        reading = english.Reading(text, proposal.tool, proposal.details)
+    reading: english_answers.Reading | listed_answers.Reading | None = None
+    if language.objections and set(language.yes_phrases) <= set(yes_phrases):
+        about = text, proposal.tool, proposal.details
+        reading, listed = listed_answers.Reading(*about, language, yes_phrases, courtesies), False
+    elif set(ENGLISH.yes_phrases) <= set(yes_phrases):
+        reading = english_answers.Reading(text, proposal.tool, proposal.details)
+    if reading:
         if (listed or reading.agrees) and not reading.wry:
             return Meaning.UNCLEAR if doubts and not reading.rhetorical else Meaning.YES
         return Meaning.NO if reading.objects else Meaning.UNCLEAR

@@ -6,7 +6,6 @@ from typing import Any
 
 from voiceagents.streams import resolved
 
-DEFAULT_FILLERS = ("One moment.", "Still working on it.", "Thanks for waiting.")
 SPACING = (4.0, 7.0, 12.0)  # seconds of silence before the second, third and last of one wait
 
 Phrases = str | Sequence[str] | Callable[[Any], str | Awaitable[str | None] | None] | None

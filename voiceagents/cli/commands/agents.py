@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 main = stored.main
 
 TEXTS = ("instructions", "description", "greeting")
-NAMES = ("stt", "llm", "tts", "nickname", "role", "team")
+NAMES = ("language", "stt", "llm", "tts", "nickname", "role", "team")
 NUMBERS = ("temperature", "top_p", "top_k", "max_tokens")
 LISTS = ("tools", "skills", "delegates")
 

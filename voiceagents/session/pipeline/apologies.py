@@ -19,15 +19,17 @@ class Apologies:
 
     def for_failure(self) -> None:
         """The caller's turn cannot be answered. What has succeeded is not said to have failed."""
-        agent, tts = self._state.active.agent, self._state.active.ctx.models.tts
+        active = self._state.active
+        apology, for_result = active.phrase("apology"), active.phrase("result_apology")
         # An agent with an apology of its own may speak another language than the default phrase.
-        foreign = agent.apology != Agent.apology and not (tts and (tts.language or "")[:2] == "en")
-        usable = agent.apology and not (foreign and agent.result_apology == Agent.result_apology)
-        done = usable and self._state.history.untold_write
-        self._say(agent.result_apology if done else agent.apology)
+        tts = active.ctx.models.tts
+        spoken = active.ctx.language or (tts and tts.language) or ""
+        foreign = apology != Agent.apology and spoken[:2] != "en"
+        usable = apology and not (foreign and for_result == Agent.result_apology)
+        self._say(for_result if usable and self._state.history.untold_write else apology)
 
     def ask_again(self) -> None:
-        self._say(self._state.active.agent.apology)
+        self._say(self._state.active.phrase("apology"))
 
     def _say(self, text: str) -> None:
         saying = self._last and not self._last.done
@@ -38,7 +40,7 @@ class Apologies:
         """It goes ahead of the speech that is stuck."""
         state, text, stuck = (
             self._state,
-            self._state.active.agent.delay_apology,
+            self._state.active.phrase("delay_apology"),
             self._state.playout.head,
         )
         problem = ModelError(f"The caller is waiting for the {stage.upper()}.")

@@ -118,4 +118,5 @@ async def prompt_for(state: CallState, active: ActiveAgent) -> PromptBuilder:
         ctx.workspace,
         state.clock.layer(ctx.models.llm),
         state.has_caller,
+        ctx.language_to_answer_in,
     )

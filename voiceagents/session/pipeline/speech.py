@@ -206,7 +206,8 @@ class SpeechQueue:
         cannot silence them. `direct` goes round its nodes too, where the fault may lie."""
         active = self._state.active
         tts, phrases, chunker = active.ctx.models.tts, active.ctx.phrases, Chunker()
-        ready_made = tts and phrases.has(tts, text)
+        language = active.ctx.language
+        ready_made = tts and phrases.has(tts, text, language)
 
         async def pieces() -> AsyncIterator[str]:
             for piece in [text] if ready_made else [*chunker.push(text), *chunker.flush()]:
@@ -227,7 +228,7 @@ class SpeechQueue:
                 utterance.fail()
                 self._state.scope.report("transcript_transforms", error)
         if direct and tts and ready_made:
-            await utterance.synthesise(lambda said: speak(tts, said, phrases))
+            await utterance.synthesise(lambda said: speak(tts, said, phrases, language))
         else:
             await self.synthesise(active, utterance)
 

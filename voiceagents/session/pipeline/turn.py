@@ -65,7 +65,8 @@ class Turns:
     def speculate(self, message: ChatMessage) -> None:
         self.discard()
         state, active = self._state, self._state.active
-        ready = active.phase is AgentPhase.ACTIVE and not (state.closing or state.claim)
+        held = active.would_change_language(message) or state.closing or state.claim
+        ready = active.phase is AgentPhase.ACTIVE and not held
         if ready and active.answers and active.speculates:
             self._ahead = Speculation(self._replies, self._policies.guard, message)
 
@@ -87,6 +88,8 @@ class Turns:
         their own, so that they run even if the reply is interrupted."""
         state, speech = self._state, self._speech
         self._replies.stop_replaceable()  # one may have begun while this turn was open
+        if state.active.follow_language(message):
+            self.discard()
         if not self._ahead and state.has_caller and self._policies.guard.checks_turns(state.active):
             self.speculate(message)  # for a typed turn too, the draft runs beside the check
         ahead, self._ahead, claimed = self._ahead, None, None

@@ -10,6 +10,7 @@ from typing import Any
 from voiceagents.agents.context import AgentContext
 from voiceagents.errors import ToolError
 from voiceagents.events import ApprovalEvent, ApprovalRequestEvent
+from voiceagents.languages.codes import written_as
 from voiceagents.session.interfaces import Guard
 from voiceagents.session.pipeline.speech import SpeechQueue
 from voiceagents.session.policies.read_back import ReadBacks
@@ -117,7 +118,10 @@ class Approvals:
         if callable(own):
             details = await consult_on(own, ctx, request.arguments, tool.spec)
         else:
-            details = read_back(request, own, approval.arguments)
+            speaker = self._state.active.ctx  # a delegate's request is read by whoever has the call
+            voice = speaker.models.tts.language if speaker.models.tts else None
+            language = speaker.language and written_as(voice, speaker.language)
+            details = read_back(request, own, approval.arguments, language)
         return await self._read_backs.confirm(Proposal(tool.name, details), approval.asker)
 
     async def _ask_app(

@@ -39,9 +39,9 @@ class Fillers(WaitPolicy):
         if not self._state.has_caller:
             return []
         if not executions:
-            return [filler_for(active.agent)] * active.answers
+            return [filler_for(active.agent, active.words)] * active.answers
         waited = (each for each in executions if not (each.stored.is_set() or each.transfer))
-        return [filler_for(active.agent, each.tool) for each in waited]
+        return [filler_for(active.agent, active.words, each.tool) for each in waited]
 
     async def _fill(self, active: ActiveAgent, executions: Sequence[ToolExecution]) -> None:
         state, now = self._state, self._state.scope.loop.time

@@ -145,7 +145,7 @@ class GuardrailCheck(Check):
         self._findings.setdefault(event, error)
         self.text = verdict.text
         if verdict.action != "redact":
-            self.stopped, self.refusal = True, verdict.text or self._active.agent.refusal
+            self.stopped, self.refusal = True, verdict.text or self._active.phrase("refusal")
         if verdict.action == "block":
             why = f" ({verdict.reason})" if verdict.reason else ""
             self.error = BlockedError(
@@ -180,7 +180,7 @@ class TurnCheck(GuardrailCheck, InputCheck):
             await asyncio.shield(self._task)  # the draft that waits here may be dropped
             return not self.stopped and self.text == text
 
-        if not any(each.holds_draft(text) for each in self._guardrails):
+        if not any(each.for_agent(self._active.ctx).holds_draft(text) for each in self._guardrails):
             start_draft(text, cleared)
 
     def stands_for(self, text: str, entry: Entry) -> bool:
@@ -226,7 +226,8 @@ class SpeechCheck(GuardrailCheck, OutputCheck):
         async for piece in pieces:
             written += piece
             held.append(piece)
-            if not any(each.unfinished(written) for each in self._active.guardrails(self._side)):
+            ctx, guardrails = self._active.ctx, self._active.guardrails(self._side)
+            if not any(each.for_agent(ctx).unfinished(written) for each in guardrails):
                 yield held
                 held = []
         if held:

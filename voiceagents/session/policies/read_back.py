@@ -74,7 +74,7 @@ class ReadBacks:
         state, speech, heard_at = self._state, self._speech, math.inf
         say = partial(speech.say, checked=False)
         reading = speech.start(partial(say, proposal.details, stopwatch=speech.timer.take()))
-        asking = speech.start(partial(say, state.active.agent.approval_question))
+        asking = speech.start(partial(say, state.active.phrase("approval_question")))
         try:
             with state.claim_turns() as claim:
                 if not (await reading).interrupted and reading.text:
@@ -99,8 +99,9 @@ class ReadBacks:
             await scope.until(lambda: len(turns) > count or not state.user_busy)  # noqa: B023
 
     def _meaning(self, proposal: Proposal, claim: TurnClaim, asker: str | None) -> Meaning:
-        agent = self._state.active.agent
+        active = self._state.active
         if any(turn.speaker != asker for turn in claim.turns):
             return Meaning.NO
         turns = [(turn.words, turn.via == "keypad") for turn in claim.turns]
-        return meaning_of(turns, proposal, agent.yes_phrases, agent.courtesies)
+        yes_phrases, courtesies = active.phrase("yes_phrases"), active.phrase("courtesies")
+        return meaning_of(turns, proposal, yes_phrases, courtesies, active.words)
