@@ -28,8 +28,6 @@ from voiceagents.testing import (
 )
 from voiceagents.testing.models import words_in
 
-pytestmark = on_virtual_time
-
 SPANISH = load("es")
 HEARD_AS = {
     "es": "Quiero una mesa|Sí.|Martes.|García López Pérez|Sí, claro, muchas gracias.|cuatro dos",
@@ -97,6 +95,7 @@ def replies(voice):
     return [each for each in voice.said if each[1] in ("Sure.", *ANSWERS.values())]
 
 
+@on_virtual_time
 async def test_a_spanish_call_with_a_tool_a_filler_and_a_read_back_has_no_english():
     booked = []
 
@@ -130,6 +129,7 @@ async def test_a_spanish_call_with_a_tool_a_filler_and_a_read_back_has_no_englis
     assert all("Answer in Spanish" in request.chat[0].text for request in llm.requests)
 
 
+@on_virtual_time
 async def test_with_no_language_neither_the_models_nor_the_prompt_are_told_of_one():
     llm, ears, voice = obedient(), Ears(), Voice()
     async with Simulation(Agent(), llm=llm, stt=ears, tts=voice) as call:
@@ -138,6 +138,7 @@ async def test_with_no_language_neither_the_models_nor_the_prompt_are_told_of_on
     assert "Answer in" not in llm.requests[0].chat[0].text
 
 
+@on_virtual_time
 async def test_what_an_agent_sets_stands_even_if_it_is_the_english_default():
     agent = Agent(
         language="de",
@@ -151,6 +152,7 @@ async def test_what_an_agent_sets_stands_even_if_it_is_the_english_default():
     assert [text for _, text in call.transcript[1::2]] == [Agent.refusal, load("de").apology]
 
 
+@on_virtual_time
 async def test_amounts_are_spelt_in_the_calls_language_for_a_voice_that_speaks_many():
     voice = SimulatedTTS(language=None)
     async with Simulation(Agent(greeting="Son 20 €."), language="es", tts=voice) as call:
@@ -158,6 +160,7 @@ async def test_amounts_are_spelt_in_the_calls_language_for_a_voice_that_speaks_m
     assert len(voice.texts) == 1 and "euros" in voice.texts[0]
 
 
+@on_virtual_time
 async def test_tasks_and_delegates_inherit_the_language_and_a_handoff_does_not():
     seen = {}
 
@@ -175,6 +178,7 @@ async def test_tasks_and_delegates_inherit_the_language_and_a_handoff_does_not()
     assert seen == {"delegate": "es", "task": "es", "next": "fr"}
 
 
+@on_virtual_time
 async def test_a_language_with_no_file_reaches_the_models_and_is_warned_of(caplog):
     ears, voice = Ears(), Voice()
     async with Simulation(Agent(), language="it", llm=obedient(), stt=ears, tts=voice) as call:
@@ -183,6 +187,7 @@ async def test_a_language_with_no_file_reaches_the_models_and_is_warned_of(caplo
     assert caplog.text.count("no language file for 'it'") == 1
 
 
+@on_virtual_time
 async def test_a_fallback_passes_the_language_on_and_does_without_a_voice_that_lacks_it():
     ears, lacking, voice = Ears(), Voice(load_times={"es": None}), Voice()
     models = {"stt": Fallback([ears]), "tts": Fallback([lacking, voice]), "llm": obedient()}
@@ -191,6 +196,7 @@ async def test_a_fallback_passes_the_language_on_and_does_without_a_voice_that_l
     assert (set(ears.turns), replies(voice)) == ({"auto"}, [("es", "Claro.")])
 
 
+@on_virtual_time
 async def test_auto_follows_sentences_and_not_short_words_or_names():
     llm, voice = obedient(), Voice()
     turns = [
@@ -212,6 +218,7 @@ async def test_auto_follows_sentences_and_not_short_words_or_names():
     assert [each.language for each in call.of(UserMessageEvent)][:3] == ["en", "es", "es"]
 
 
+@on_virtual_time
 async def test_the_phrases_follow_and_one_calls_language_does_not_reach_another():
     @tool(read_only=True)
     async def look() -> str:
@@ -234,6 +241,7 @@ async def test_the_phrases_follow_and_one_calls_language_does_not_reach_another(
 
 
 @pytest.mark.parametrize(("seconds", "then"), [(20, ("it", "Certo.")), (None, ("en", "Sure."))])
+@on_virtual_time
 async def test_no_reply_waits_for_a_voice_or_is_spoken_in_the_wrong_one(seconds, then):
     llm, voice = obedient(), Voice(load_times={"it": seconds})
     async with Simulation(Agent(), language="auto", llm=llm, stt=Ears(), tts=voice) as call:
@@ -259,6 +267,7 @@ CARDS = {  # 4242 4242 4242 4242, or 4000 0566 5566 5556
 
 @pytest.mark.parametrize("follows", [False, True])
 @pytest.mark.parametrize("code", CARDS)
+@on_virtual_time
 async def test_a_card_dictated_in_words_never_reaches_the_model(code, follows):
     agent, llm = Agent(input_guardrails=SensitiveNumbers()), obedient()
     async with Simulation(agent, language="auto" if follows else code, llm=llm) as call:
@@ -278,6 +287,7 @@ async def test_a_card_dictated_in_words_never_reaches_the_model(code, follows):
         ("auto", "I paid by card once", True),
     ],
 )
+@on_virtual_time
 async def test_a_part_of_a_card_is_withheld_and_ordinary_numbers_are_not(code, text, kept):
     agent, llm = Agent(input_guardrails=SensitiveNumbers()), obedient()
     async with Simulation(agent, language=code, llm=llm) as call:

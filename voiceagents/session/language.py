@@ -7,6 +7,7 @@ from voiceagents.agents.context import AgentContext
 from voiceagents.chat import ChatMessage
 from voiceagents.languages import AUTO, ENGLISH, load, with_files
 from voiceagents.languages.codes import heard_as
+from voiceagents.models.protocols import TTS
 from voiceagents.models.registry import Models
 from voiceagents.session.prewarm import first_language, prewarm_phrases
 from voiceagents.session.resources import AppResources
@@ -38,8 +39,7 @@ class LanguageFollower:
     def voiced(self, models: Models) -> Models:
         if models.language != AUTO or not (self.heard and models.tts):
             return models
-        voice = self._resources.pool.ready_in(models.tts, self.heard)
-        return replace(models, tts=voice or models.tts)
+        return replace(models, tts=self._voice(models, self.heard) or models.tts)
 
     def would_change(self, ctx: AgentContext, message: ChatMessage) -> bool:
         """Whether a reply drafted now could be in the wrong language. It begins to load a voice."""
@@ -69,7 +69,12 @@ class LanguageFollower:
         return changes
 
     def _has_voice(self, ctx: AgentContext, code: str) -> bool:
-        return not ctx.loaded.tts or self._resources.pool.ready_in(ctx.loaded.tts, code) is not None
+        return not ctx.loaded.tts or self._voice(ctx.loaded, code) is not None
+
+    def _voice(self, models: Models, code: str) -> TTS | None:
+        if not models.tts or code == first_language(models):
+            return models.tts  # its phrases are ready
+        return self._resources.pool.ready_in(models.tts, code)
 
     def _shown(self, evidence: _Evidence) -> str | None:
         first = not self.heard and evidence.code in with_files()
