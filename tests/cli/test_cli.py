@@ -128,3 +128,9 @@ def test_a_greeting_a_tool_and_a_handoff_make_requests_that_a_strict_server_acce
     said = [(event["agent"], event["text"]) for event in events(result, "agent_message")]
     assert said[1:] == [("host", "Too many."), ("billing", "Billing here."), ("billing", "Go on.")]
     assert "billing questions" in server.bodies()[-1]["messages"][0]["content"]
+
+
+def test_the_language_flag_reaches_the_prompt_and_a_bad_one_is_named(echo):
+    assert "Answer in Portuguese (pt-BR)" in run("prompt", echo, "--language", "pt-BR").stdout
+    refused = run("prompt", echo, "--language", "spanish")
+    assert refused.returncode and "--language is 'spanish'" in refused.stderr

@@ -384,3 +384,12 @@ async def test_the_examples_serve_two_tenants_and_remember_a_caller(store, comma
     assert "garage" in await prompt_of(tenants, metadata={"tenant": "garage"})
     await prompt_of(cafe, "Remember", caller="ada")
     assert "Likes" in await command("memory list --tenant cafe --caller ada")
+
+
+@sqlite_only
+async def test_a_stored_agent_keeps_its_language_and_a_bad_one_is_refused(store):
+    await store.agents.create(AgentDefinition(name="desk", language="es"))
+    app = VoiceApp(store.agent_for("desk"), llm=quick({"": "Sí."}), language="fr")
+    assert "Answer in Spanish" in await prompt_of(app)
+    with pytest.raises(ConfigError, match="bad language"):
+        AgentDefinition(name="desk", language="spanish")

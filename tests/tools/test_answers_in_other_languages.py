@@ -131,6 +131,28 @@ def test_an_order_to_act_agrees_only_with_the_tool_that_does_it():
     assert meaning("es", "Cancélela.", tool="cancel_booking") is not Meaning.YES
 
 
+@pytest.mark.parametrize(
+    ("code", "tool", "details", "answer", "agrees"),
+    [
+        ("es", "book", "El martes.", "Sí, el martes me va bien.", True),
+        ("es", "pay", "Pagar 40 euros.", "Sí, cuarenta euros.", True),
+        ("zh", "book", "星期二", "对，周二可以。", True),
+        ("es", "book", "El martes.", "El martes.", False),
+        ("es", "book", "El martes.", "Sí, el jueves.", False),
+        ("es", "book", "Del lunes al martes.", "Sí, el lunes está bien.", False),
+        ("es", "cancel", "El martes.", "Sí, el martes está bien.", False),
+        ("es", "move", "Del martes al día 5.", "Sí, el martes.", False),
+        ("es", "pay", "Pagar 40,50 euros.", "Sí, 40 euros.", False),
+        ("es", "pay", "Pagar 40 euros.", "Sí, 40,40 euros.", False),
+        ("es", "pay", "Pagar 4 euros.", "Sí, cuatro cuatro.", False),
+        ("es", "pay", "Pagar menos 40 euros.", "Sí, 40 euros.", False),
+    ],
+)
+def test_a_yes_may_repeat_a_detail_that_can_mean_nothing_else(code, tool, details, answer, agrees):
+    judged = meaning_of([(answer, False)], Proposal(tool, details), language=load(code))
+    assert (judged is Meaning.YES) == agrees
+
+
 def test_an_agents_own_list_is_all_that_counts():
     assert meaning("es", "Confirmo, gracias.", yes_phrases=["confirmo"]) is Meaning.YES
     assert meaning("es", "Sí.", yes_phrases=["confirmo"]) is not Meaning.YES

@@ -53,6 +53,8 @@ class Language:
     """Whole answers that are made of yeses, and may well be none."""
     lead_ins: tuple[str, ...] = ()
     """Courtesies that promise more when they come last."""
+    links: tuple[str, ...] = ()
+    """Small words that may stand beside a day or a number that is repeated from the read-back."""
     objections: tuple[str, ...] = ()
     doubts: tuple[str, ...] = ()
     """They ask for the read-back again, even where they hold one of the `objections`."""

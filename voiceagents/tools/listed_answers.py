@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterable
 
 from voiceagents.languages import Language
+from voiceagents.languages.codes import locale_of
 from voiceagents.tools.approval import name_words
 from voiceagents.turns.cues import ends_with, made_of, words_of
 
@@ -31,7 +32,10 @@ class Reading:
         self._language = language
         self._clauses = [each for each in _CLAUSE_END.split(text) if words_of(each)]
         self._yes = yes_phrases
-        self._riders = [*courtesies, *_acts(tool, language)]
+        # One number said twice may be another: "40,40".
+        numbers = [word for word in words_of(text) if word.isdigit() or word in language.digits]
+        echoes = _echoes(tool, details, language) if len(numbers) == len(set(numbers)) else []
+        self._riders = [*courtesies, *_acts(tool, language), *echoes]
 
     @property
     def agrees(self) -> bool:
@@ -56,14 +60,46 @@ class Reading:
         values = {language.digits.get(word, word) for word in numbers}
         new = values - set(re.findall(r"\d+", self._details))
         asks = _ASKS.search(self._text) and len(rest.split()) > 1
-        return bool(new or asks or _without(rest, language.objections).split() != rest.split())
+        return bool(new or asks or _holds(rest, language.objections))
 
 
 def _acts(tool: str, language: Language) -> Iterable[str]:
     """The ways to tell the agent to do what this tool does. For another tool they object."""
+    return language.acts.get(_kind_of(tool, language), ())
+
+
+def _kind_of(tool: str, language: Language) -> str:
     verb = "".join(name_words(tool)[:1])
-    alike = (said for stems, said in language.acts.items() if verb.startswith(tuple(stems.split())))
-    return next(alike, ())
+    return next((stems for stems in language.acts if verb.startswith(tuple(stems.split()))), "")
+
+
+def _echoes(tool: str, details: str, language: Language) -> list[str]:
+    """The read-back's one day and one number. Of two, or for a tool that changes or undoes
+    something, the caller may be naming the one that they would keep."""
+    kind, locale = _kind_of(tool, language), locale_of(language.code)
+    if not kind or "cancel" in kind.split() or not locale:
+        return []
+    echoes: list[str] = []
+    wide, short = (locale.days["format"][width] for width in ("wide", "abbreviated"))
+    # Each day as it is written and as it is said: "terça-feira" or "terça", 星期二 or 周二.
+    days = [
+        (day, day.partition("-")[0] if len(words_of(short[n])) == 1 else short[n])
+        for n, day in wide.items()
+    ]
+    named = [names for names in days if _holds(details, names)]
+    if len(named) == 1:
+        echoes += named[0]
+    figures = re.findall(r"([\d.,:]*\d) ?([^\W\d]*)", details)
+    signed = _holds(details, [language.read_back["minus"]])
+    if len(figures) == 1 and not signed and (figure := figures[0][0]).isdigit():
+        spelt = [figure, *(words for words, digits in language.numbers.items() if digits == figure)]
+        echoes += (f"{number} {unit}" for number in spelt for unit in {"", figures[0][1]})
+    linked = [(f"{link} {echo}", f"{echo} {link}") for echo in echoes for link in language.links]
+    return [*echoes, *(phrase for both in linked for phrase in both)]
+
+
+def _holds(text: str, phrases: Iterable[str]) -> bool:
+    return _without(text, phrases).split() != words_of(text)
 
 
 def _without(text: str, phrases: Iterable[str]) -> str:

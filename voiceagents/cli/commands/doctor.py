@@ -60,27 +60,29 @@ class ReportingPool(ModelPool):
     def __init__(self, report: Report, *, may_download: bool) -> None:
         self._report, self._may_download = report, may_download
         self._pool = ModelPool()
-        self._seen: dict[tuple[Kind, int | str], tuple[object, Model | None]] = {}
+        self._seen: dict[object, tuple[object, Model | None]] = {}
 
-    async def get(self, kind: Kind, spec: Model | Fallback | str | None) -> Any:
-        key = kind, spec if isinstance(spec, str) else id(spec)
+    async def get(
+        self, kind: Kind, spec: Model | Fallback | str | None, language: str | None = None
+    ) -> Any:
+        key = kind, spec if isinstance(spec, str) else id(spec), language
         if spec is not None and key not in self._seen:
-            self._seen[key] = spec, await self._examine(kind, spec, spare=False)
+            self._seen[key] = spec, await self._examine(kind, spec, language, spare=False)
         return None if spec is None else self._seen[key][1]
 
     async def _examine(
-        self, kind: Kind, spec: Model | Fallback | str, *, spare: bool
+        self, kind: Kind, spec: Model | Fallback | str, language: str | None, *, spare: bool
     ) -> Model | None:
         model, problem = None, ""
         try:
-            model = await self._pool.get(kind, spec)
+            model = await self._pool.get(kind, spec, language)
         except Exception as error:
             problem = describe(error)
         if isinstance(spec, Fallback) and (model or kind in ("stt", "llm", "tts")):
             for member in spec.models:
-                await self._examine(kind, member, spare=model is not None)
+                await self._examine(kind, member, language, spare=model is not None)
             return model
-        add, name = self._report.add, _name(spec)
+        add, name = self._report.add, _name(spec) + (f" ({language})" if language else "")
         if model:
             add("ok", kind, name)
         elif not problem:
