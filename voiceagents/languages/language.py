@@ -47,6 +47,9 @@ class Language:
     counting: tuple[str, ...] = ()
 
     # English needs none of these: its answers have a grammar, and names are written in it.
+    yes_frames: tuple[str, ...] = ()
+    """Each is a yes with any of `praise` in place of its `{}`."""
+    praise: tuple[str, ...] = ()
     lone_yes: tuple[str, ...] = ()
     """A yes only between punctuation marks, as it means something else within a clause."""
     wry: tuple[str, ...] = ()

@@ -77,11 +77,8 @@ class ModelPool:
         self._locks: defaultdict[object, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._variants = Variants()
 
-    async def get(
-        self, kind: Kind, spec: Model | Fallback | str | None, language: str | None = None
-    ) -> Any:
-        """With a `language`, a recogniser or a voice is the one that it offers for that."""
-        model = await self._get(kind, spec)
+    async def in_language(self, model: Model | None, language: str | None) -> Any:
+        """What a loaded recogniser or voice offers for that language, loaded too."""
         if language and isinstance(model, STT | TTS):
             return await self._variants.get(model, language)
         return model
@@ -90,7 +87,10 @@ class ModelPool:
         """The voice for that language if it has loaded. If not, it begins to."""
         return self._variants.ready(voice, language)
 
-    async def _get(self, kind: Kind, spec: Model | Fallback | str | None) -> Any:
+    async def _member(self, kind: Kind, spec: Model | str, language: str | None) -> Any:
+        return await self.in_language(await self.get(kind, spec), language)
+
+    async def get(self, kind: Kind, spec: Model | Fallback | str | None) -> Any:
         if isinstance(spec, Fallback):
             return await self._failover(kind, spec)
         if isinstance(spec, str):
@@ -114,7 +114,7 @@ class ModelPool:
             raise ConfigError(f"A Fallback can be the stt, llm or tts, but not the {kind}.")
         if policy not in self._failovers:
             # A copy, as the value of a weak key must not hold the key.
-            providers = Providers(kind, replace(policy), partial(self.get, kind))
+            providers = Providers(kind, replace(policy), partial(self._member, kind))
             await providers.load()
             await (failover := FAILOVERS[kind](providers)).load()
             self._failovers.setdefault(policy, failover)

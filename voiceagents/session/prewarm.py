@@ -81,7 +81,7 @@ async def load_voices(resources: AppResources, models: Models) -> None:
     """Those that a call which follows its caller is likely to need. A failure is only logged."""
     for code in with_files() if models.language == AUTO else ():
         with suppress(Exception):
-            await resources.pool.get("tts", models.tts, code)
+            await resources.pool.in_language(models.tts, code)
 
 
 def first_language(models: Models) -> str | None:

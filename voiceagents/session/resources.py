@@ -129,7 +129,8 @@ class AppResources:
         asked = {"stt": language, "tts": None if language == AUTO else language}
         loaded: dict[str, Any] = {}
         for kind in EMBEDDED:
-            loaded[kind] = await self.pool.get(kind, specs[kind], asked.get(kind))
+            model = await self.pool.get(kind, specs[kind])
+            loaded[kind] = await self.pool.in_language(model, asked.get(kind))
             if kind == "llm" and not agent.overrides("llm_node"):
                 check_tool_support(agent, loaded[kind], list(tools))
         chain, deepest = (agent, *above), (options.get("limits") or Limits()).delegation

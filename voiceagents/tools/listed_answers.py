@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable
+from itertools import product
 
 from voiceagents.languages import Language
 from voiceagents.languages.codes import locale_of
@@ -31,7 +32,8 @@ class Reading:
         self._details = details
         self._language = language
         self._clauses = [each for each in _CLAUSE_END.split(text) if words_of(each)]
-        self._yes = yes_phrases
+        framed = product(language.yes_frames, language.praise)
+        self._yes = [*yes_phrases, *(frame.replace("{}", praise) for frame, praise in framed)]
         # One number said twice may be another: "40,40".
         numbers = [word for word in words_of(text) if word.isdigit() or word in language.digits]
         echoes = _echoes(tool, details, language) if len(numbers) == len(set(numbers)) else []

@@ -16,7 +16,7 @@ from voiceagents.cli.apps import add_app, chosen_app
 from voiceagents.cli.output import discard, plain
 from voiceagents.errors import SECRET_NAME, ConfigError, VoiceAgentsError, describe, hide_secrets
 from voiceagents.models.fallback import Fallback
-from voiceagents.models.protocols import Model
+from voiceagents.models.protocols import TTS, Model
 from voiceagents.models.registry import Kind, ModelPool
 from voiceagents.server.options import MAKE_A_TOKEN, Settings
 
@@ -60,38 +60,53 @@ class ReportingPool(ModelPool):
     def __init__(self, report: Report, *, may_download: bool) -> None:
         self._report, self._may_download = report, may_download
         self._pool = ModelPool()
-        self._seen: dict[object, tuple[object, Model | None]] = {}
+        self._seen: dict[tuple[Kind, int | str], tuple[object, Model | None]] = {}
 
-    async def get(
-        self, kind: Kind, spec: Model | Fallback | str | None, language: str | None = None
-    ) -> Any:
-        key = kind, spec if isinstance(spec, str) else id(spec), language
+    async def get(self, kind: Kind, spec: Model | Fallback | str | None) -> Any:
+        key = kind, spec if isinstance(spec, str) else id(spec)
         if spec is not None and key not in self._seen:
-            self._seen[key] = spec, await self._examine(kind, spec, language, spare=False)
+            self._seen[key] = spec, await self._examine(kind, spec, spare=False)
         return None if spec is None else self._seen[key][1]
 
+    async def in_language(self, model: Model | None, language: str | None) -> Any:
+        kind: Kind = "tts" if isinstance(model, TTS) else "stt"
+        if not (model and language):
+            return model
+        if (key := (kind, f"{id(model)} {language}")) not in self._seen:
+            self._seen[key] = model, model
+            try:
+                self._seen[key] = model, await self._pool.in_language(model, language)
+            except Exception as error:
+                self._note_problem(kind, f"for '{language}'", describe(error), spare=False)
+        return self._seen[key][1]
+
     async def _examine(
-        self, kind: Kind, spec: Model | Fallback | str, language: str | None, *, spare: bool
+        self, kind: Kind, spec: Model | Fallback | str, *, spare: bool
     ) -> Model | None:
         model, problem = None, ""
         try:
-            model = await self._pool.get(kind, spec, language)
+            model = await self._pool.get(kind, spec)
         except Exception as error:
             problem = describe(error)
         if isinstance(spec, Fallback) and (model or kind in ("stt", "llm", "tts")):
             for member in spec.models:
-                await self._examine(kind, member, language, spare=model is not None)
+                await self._examine(kind, member, spare=model is not None)
             return model
-        add, name = self._report.add, _name(spec) + (f" ({language})" if language else "")
+        add, name = self._report.add, _name(spec)
         if model:
             add("ok", kind, name)
         elif not problem:
             add("note", kind, f"{name}: Not here, so turns would end on a slower timer. {FETCH}")
-        elif OFFLINE in problem and self._may_download:
+        else:
+            self._note_problem(kind, name, problem, spare=spare)
+        return model
+
+    def _note_problem(self, kind: Kind, name: str, problem: str, *, spare: bool) -> None:
+        add = self._report.add
+        if OFFLINE in problem and self._may_download:
             add("note", kind, f"{name}: Not downloaded, so the first start will be slow. {FETCH}")
         else:
             add("note" if spare else "FAIL", kind, f"{name}: {problem}")
-        return model
 
     async def aclose(self) -> None:
         await self._pool.aclose()
