@@ -12,13 +12,15 @@ from voiceagents.hearing.track import BLOCK, Floats, Track, power
 AHEAD = 96  # samples by which sound may come before the echo's strongest part
 BAND = 8  # bins: 250 Hz
 BANDS = BLOCK // BAND
-VOICE = slice(0, 15)  # the bands in which a caller is looked for
+# A caller is looked for in each apart, or the echo of a vowel would hide their "s".
+HALVES = np.repeat(np.eye(2), BANDS // 2, axis=1)
 OVERLAP = 15  # blocks for which a caller who was heard is taken to go on
 
 # Ratios of power.
 DECAY = 0.75  # of a room's sound in a block
 SPREAD = 0.02  # of the played sound, which a loudspeaker's distortion may put in any band
 MARGIN = 5.0  # over the expected remains, for a sound to be the caller's
+SHARE = 0.25  # of all that is heard, likewise
 LEAST_LEFT = 0.003  # of the echo, however good subtraction has lately been
 HARMFUL = 1.3  # after subtraction to before
 RISE = 1.5  # by which a caller begins; a room only dies away
@@ -101,8 +103,9 @@ class EchoRemover:
         # A band in which little has been played yet is taken to be like the others.
         sums = self._sums + 0.02 * self._sums.mean(axis=1, keepdims=True) + 1e-9
         echo = self._ringing * np.maximum(sums[1], self._least_left * sums[0]) / sums[2]
-        excess = np.maximum(left - np.maximum(MARGIN * (echo + self._noise), dying), 0)[VOICE].sum()
-        if not only_echo and excess > max(FAINTEST, 0.25 * heard[VOICE].sum(), echo[VOICE].sum()):
+        excess = np.maximum(left - np.maximum(MARGIN * (echo + self._noise), dying), 0)
+        enough = np.maximum(np.maximum(SHARE * HALVES @ heard, HALVES @ echo), FAINTEST)
+        if not only_echo and (HALVES @ excess > enough).any():
             self._open_for, self.caller_at = min(OVERLAP, self._open_for + 4), self.rest.end
         if self._open_for:
             self._open_for -= 1

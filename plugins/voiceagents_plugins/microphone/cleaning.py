@@ -25,11 +25,9 @@ class NoiseSuppressor(AudioFilter):
         whole = len(samples) // BLOCK * BLOCK
         samples, self._left = samples[:whole], samples[whole:]
         for block in samples.reshape(-1, BLOCK):
-            # The canceller's silence would teach it that the room has no noise.
-            if block.any():
-                frame = self._frame(bytearray(block.data), LISTENING_RATE, 1, BLOCK)
-                self._module.process_stream(frame)
-                block[:] = np.frombuffer(frame.data, np.int16)
+            frame = self._frame(bytearray(block.data), LISTENING_RATE, 1, BLOCK)
+            self._module.process_stream(frame)
+            block[:] = np.frombuffer(frame.data, np.int16)
         return samples
 
 
