@@ -46,6 +46,20 @@ def test_text_is_dropped_only_if_both_voice_and_word_are_in_doubt(
     assert guards.invented(guards.Confidence(mean, first, no_speech), voiced) == invented
 
 
+@pytest.mark.parametrize(
+    ("score", "first", "invented"),
+    [
+        pytest.param(0.7, 0.1, True, id="a sneeze"),
+        pytest.param(0.7, 0.4, False, id="a mumbled no"),
+        pytest.param(0.95, 0.1, False, id="a rare word"),
+    ],
+)
+def test_a_short_sound_is_no_word_if_both_models_doubt_it(monkeypatch, score, first, invented):
+    monkeypatch.setattr(guards, "speech_probabilities", lambda _: np.full(14, score))
+    voiced = guards.voiced_seconds(np.zeros(1))
+    assert guards.invented(guards.Confidence(-1.0, first, 0.15), voiced) == invented
+
+
 def test_a_loop_is_cut_off_and_the_words_before_it_are_kept():
     assert guards.without_loop("A large latte" + " and a tea" * 9 + " and") == "A large latte"
     assert guards.without_loop("ha " * 30) == ""
