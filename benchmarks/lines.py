@@ -81,7 +81,7 @@ class Corpus:
             if (
                 row.get("language") in ("en", None) and half in ("all", half_of(row.get("speaker")))
             )
-            or row["kind"] == "noise"
+            or row["kind"] in ("noise", "backchannel")
         ]
         self._rows.sort(key=lambda row: zlib.crc32(row["file"].encode()))
         turns = (clip for clip in self.clips("turn") if len((clip.text or "").split()) > 2)
@@ -359,7 +359,7 @@ def main():
     add("--below", type=float, nargs="+", default=[10, 15, 25], help="dB below the caller")
     add("--bands", nargs="+", choices=RATES, default=list(RATES), help="phone is 8 kHz mu-law")
     add("--half", choices=("held-out", "tuning", "all"), default="held-out", help="of the speakers")
-    add("--calls", type=int, default=4, help="in each row")
+    add("--calls", type=int, default=6, help="in each row")
     add("--softer", type=float, default=0, help="dB by which the caller drops after one turn")
     add("--late", action="store_true", help="the disturbance begins during the first reply")
     add("--vary", action="store_true", help="other callers in each row, and not the same")

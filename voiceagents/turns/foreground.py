@@ -10,12 +10,11 @@ from collections.abc import Callable, Collection
 from heapq import nlargest
 from itertools import takewhile
 from statistics import fmean, median
-from typing import NamedTuple
+
+from voiceagents.turns.background import HOLD, MEMORY, Background, Block, estimate
 
 # In decibels. Full scale is 90. The level of a voice or a background is that of its usual peaks.
-ABOVE = 4.0  # the background's higher peaks, to stand out
-MOST_ABOVE = 9.0  # its usual ones
-OVER_TALK = 10.0  # above other people talking, whose peaks vary more
+OVER_TALK = 10.0  # to stand out from other people talking, whose peaks vary widely
 TO_BEGIN = 2.0  # more, to begin a turn than to go on with one
 NEAR = 8.0  # below the caller: this is heard whatever the background
 APART = 11.0  # between two voices, to tell that they are two
@@ -34,8 +33,6 @@ CALM = 1.5  # with no clear voice: what begins after this was not going on all a
 RECENTLY = 2.0
 
 # In blocks.
-MEMORY = 16  # of the background
-HOLD = 16  # for which other people are expected to go on after a pause
 RUN = 4  # far below the caller, before a part of their turn counts as background
 SUSTAINED = 3  # longer than a cough
 LONGEST_TURN = 80
@@ -44,18 +41,6 @@ SMOOTHING = 3  # windows
 TURNS = 3  # whose levels are remembered
 SURE = 0.7  # of the way from the speech threshold to 1. Murmur seldom scores so high
 TRACE = 0.7  # of the speech threshold
-
-
-class _Block(NamedTuple):
-    peak: float = 0.0
-    clear: bool = False  # the VAD was sure of a voice
-    passed: bool = False
-
-
-class _Background(NamedTuple):
-    bar: float = -math.inf
-    level: float = -math.inf
-    talks: bool = False
 
 
 class Foreground:
@@ -73,17 +58,15 @@ class Foreground:
         self._clock = self._block_began = 0.0
         self._clear_at = -CALM / 2  # the line may have been calm before the call, too
         self._stood_out_at = self._passed_at = self._ignored_at = -math.inf
-        self._spoke_at = self._ended_at = -math.inf
+        self._spoke_at = self._ended_at = self._faint_at = -math.inf
         self._powers: deque[float] = deque(maxlen=SMOOTHING)
-        self._block = _Block()
-        self._line: deque[_Block] = deque(maxlen=MEMORY + RUN)
-        self._behind: deque[_Block] = deque(maxlen=MEMORY)
-        self._estimates: deque[_Background] = deque(maxlen=HOLD)
-        self._background = _Background()
+        self._block = Block()
+        self._line: deque[Block] = deque(maxlen=MEMORY + RUN)
+        self._background = Background()
         self._levels: deque[float] = deque(maxlen=TURNS)
-        self._turn: deque[_Block] | None = None
+        self._turn: deque[Block] | None = None
         self._turn_level: float | None = None
-        self._low: list[_Block] = []  # the end of the turn, while it is far below the rest
+        self._low: list[Block] = []  # the end of the turn, while it is far below the rest
         self._interrupts = self._has_been_calm = False
         self.background_for = 0.0
         """The seconds up to now that hold only other voices, which no model should hear."""
@@ -103,6 +86,10 @@ class Foreground:
     def _softest(self) -> float:
         return min(*self._levels, SHOUT)
 
+    @property
+    def _just_after(self) -> bool:
+        return self._clock - self._ended_at < JUST_AFTER
+
     def admits(self, power: float, score: float, seconds: float) -> bool:
         """Whether a window of this mean square and VAD score may be the caller."""
         self._clock += seconds
@@ -113,10 +100,10 @@ class Foreground:
             self._spoke_at = self._clock
         elif score >= self._trace:
             self._ignored_at = self._clock
-        others = self._background.talks or self._clock - self._ignored_at < RECENTLY
+        others = self._background.now.talks or self._clock - self._ignored_at < RECENTLY
         self.background_for = self.background_for + seconds if others and not passes else 0.0
         block = self._block
-        self._block = _Block(max(block.peak, level), block.clear or clear, block.passed or passes)
+        self._block = Block(max(block.peak, level), block.clear or clear, block.admitted or passes)
         if self._clock - self._block_began >= BLOCK:
             self._end_block()
         return passes
@@ -126,16 +113,16 @@ class Foreground:
         self._clock += seconds
         self._powers.clear()
         for _ in range(min(int(seconds / BLOCK), MEMORY + HOLD)):
-            self._block = _Block()
+            self._block = Block()
             self._end_block()
 
     def begin_turn(self) -> None:
         self._turn, self._turn_level, self._low = deque(maxlen=LONGEST_TURN), None, []
-        self._interrupts = self._clock - self._ended_at >= JUST_AFTER and self._agent_talks()
+        self._interrupts = not self._just_after and self._agent_talks()
 
     def end_turn(self, *, had_words: bool) -> None:
         if had_words and self._turn:
-            level, background = self._turn_level or _level(self._turn), self._background
+            level, background = self._turn_level or _level(self._turn), self._background.now
             if not (self._levels and background.talks and level < background.level + OVER_TALK):
                 self._levels.append(level)
             self._ended_at = self._spoke_at
@@ -145,23 +132,19 @@ class Foreground:
         """Another person may speak next."""
         self._levels.clear()
         self._line.clear()
-        self._behind.clear()
-        self._estimates.clear()
-        self._background, self._ignored_at = _Background(), -math.inf
+        self._background = Background()
+        self._ignored_at = self._faint_at = -math.inf
         if self._turn is not None:
             self.begin_turn()
 
     def _passes(self, level: float, score: float) -> bool:
-        if (
-            self._levels
-            and (self._turn is None or self.overheard)
-            and self._too_faint(level, score)
-        ):
+        outside_turn = self._turn is None or self.overheard
+        if self._levels and outside_turn and self._too_faint(level, score):
             return False
-        background, now = self._background, self._clock
+        background, now = self._background.now, self._clock
         bar, sure = background.bar, score >= self._sure and not background.talks
         if (caller := max((*self._levels, self._turn_level or 0.0))) > 0:
-            more = TO_BEGIN if self._turn is None else 0.0
+            more = TO_BEGIN if self._turn is None and not self._just_after else 0.0
             bar = background.level + OVER_TALK + more if background.talks else bar
             bar = min(bar, caller - NEAR + more)
             sure = sure and level > caller - APART
@@ -172,45 +155,46 @@ class Foreground:
         return now - self._passed_at <= (HANGOVER if self._turn is not None else 0.0)
 
     def _too_faint(self, level: float, score: float) -> bool:
-        depth = AFTERTHOUGHT if self._clock - self._ended_at < JUST_AFTER else FAR
+        depth = AFTERTHOUGHT if self._just_after else FAR
         if level >= self._softest - depth:
             return False
-        if self._clock - self._ignored_at < RECENTLY:
-            return True
-        return score >= self._trace and self._agent_talks()
+        # A voice that began over the agent does not become the caller's when the agent stops.
+        goes_on = self._clock - self._faint_at < RECENTLY
+        if score < self._trace:
+            return goes_on
+        faint = goes_on or self._agent_talks()
+        if faint and level >= self._background.now.bar:
+            self._faint_at = self._clock
+        return faint
 
     def _end_block(self) -> None:
-        block, self._block, self._block_began = self._block, _Block(), self._clock
+        block, self._block, self._block_began = self._block, Block(), self._clock
         if block.clear:
             self._clear_at = self._clock
         self._has_been_calm |= self._clock - self._clear_at >= CALM
         self._line.append(block)
-        if self._turn is None or not block.passed:
-            self._behind.append(block)
+        if self._turn is None or not block.admitted:
+            self._background.add(block)
         else:
             self._follow(self._turn, block)
-        if len(self._behind) > 1:
-            self._estimates.append(_estimate(self._behind))
-            talk = (each for each in self._estimates if each.talks)
-            self._background = max(talk, default=self._estimates[-1])
 
-    def _follow(self, turn: deque[_Block], block: _Block) -> None:
+    def _follow(self, turn: deque[Block], block: Block) -> None:
         """A part of a turn is background only if it is plainly not the voice of the rest."""
         turn.append(block)
         if not any(each.clear for each in turn):
             return
         self._turn_level = level = _level(turn)
         if self.overheard:
-            self._behind.append(block)
+            self._background.add(block)
             return
-        distinct = block.clear and block.peak > self._background.level + OVER_TALK
+        distinct = block.clear and block.peak > self._background.now.level + OVER_TALK
         if block.peak > level - (FAR if distinct else APART):
             self._low = []
         else:
             self._low.append(block)
             if len(self._low) >= RUN:
-                self._behind.extend(self._low if len(self._low) == RUN else [block])
-        if not self._background.talks and block.peak > level - NEAR:
+                self._background.add(*(self._low if len(self._low) == RUN else [block]))
+        if not self._background.now.talks and block.peak > level - NEAR:
             self._look_back(level)
 
     def _look_back(self, level: float) -> None:
@@ -222,27 +206,19 @@ class Foreground:
         since = len(self._line) - len(before)
         if len(before) < 2 or since < 2:
             return
-        found = _estimate(before)
+        found = estimate(before)
         lasting = len(before) >= RUN or min(before).peak > found.level - APART
         caller = min(level, max(self._levels, default=0.0)) if self._has_been_calm else level
         if lasting and found.talks and found.level < caller - APART:
-            self._behind = deque(before, MEMORY)
+            self._background = Background()
+            self._background.add(*before)
             if not self._has_been_calm:
                 self._on_mistake((since + 1) * BLOCK)
 
 
-def _level(turn: Collection[_Block]) -> float:
+def _level(turn: Collection[Block]) -> float:
     """That of its loudest voice. A cough is too short to count, or not clear enough."""
     clear = nlargest(2, (block.peak for block in turn if block.clear))
     loudest = nlargest(min(SUSTAINED, len(turn) // 2 + 1), (block.peak for block in turn))
     top = max(clear[-1:] + loudest[-1:])
     return median(block.peak for block in turn if block.peak > top - NEAR)
-
-
-def _estimate(blocks: Collection[_Block]) -> _Background:
-    peaks = sorted(block.peak for block in blocks)
-    usual, higher = peaks[(len(peaks) - 1) // 2], peaks[(len(peaks) - 1) * 9 // 10]
-    voiced = sum(block.clear and block.peak <= usual + MOST_ABOVE for block in blocks)
-    return _Background(
-        min(higher + ABOVE, usual + MOST_ABOVE), usual, voiced >= min(2, len(peaks) / 4)
-    )
