@@ -38,8 +38,6 @@ class Language:
     farewells: tuple[str, ...]
     hesitations: tuple[str, ...]
     answers: tuple[str, ...]
-    answer_cues: tuple[str, ...]
-    """Words by which a sentence with no question mark asks for an answer."""
     months: tuple[str, ...]
     doubles: tuple[str, ...]
     """Words that double the digit after them."""
@@ -48,7 +46,7 @@ class Language:
 
     # English needs none of these: its answers have a grammar, and names are written in it.
     yes_frames: tuple[str, ...] = ()
-    """Each is a yes with any of `praise` in place of its `{}`."""
+    """Patterns of a yes, in which `(a|b|)` is a choice and `{}` is any of `praise`."""
     praise: tuple[str, ...] = ()
     lone_yes: tuple[str, ...] = ()
     """A yes only between punctuation marks, as it means something else within a clause."""
@@ -62,6 +60,7 @@ class Language:
     doubts: tuple[str, ...] = ()
     """They ask for the read-back again, even where they hold one of the `objections`."""
     acts: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """Patterns too. Their `{}` is what the tool's name says that it acts on."""
     glossary: Mapping[str, str] = field(default_factory=dict)
 
     @cached_property

@@ -131,7 +131,7 @@ _SAME_ACT = (
     "order buy place",
     "change update move switch reschedule",
 )
-_UNDOING = {"cancel", "delete", "remove", "close", "stop", "end", "undo"}
+UNDOING = {"cancel", "delete", "remove", "close", "stop", "end", "undo"}
 _CHANGING = re.compile(
     r"\b(?:move|change|switch|swap|replace|update|(?:up|down)grade"
     r"|re(?:schedule|book|name))"
@@ -145,7 +145,7 @@ class Reading:
 
     def __init__(self, text: str, tool: str, details: str) -> None:
         known, name = _words(details), _words(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", tool))
-        self._undoing = _UNDOING.intersection([*name, *known[:3]])
+        self._undoing = UNDOING.intersection([*name, *known[:3]])
         words = _with_figures(_words(text), known)
         self._plain = _spaced(words)
         self._new = _spaced([word for word in words if word not in known])
@@ -161,7 +161,7 @@ class Reading:
     @property
     def agrees(self) -> bool:
         # "Cancel it" may be meant of the request as well as of what it would cancel.
-        if not (self._opens_with_yes or _UNDOING.isdisjoint(self._plain.split())):
+        if not (self._opens_with_yes or UNDOING.isdisjoint(self._plain.split())):
             return False
         return not _DECLINES.search(self._plain) and any(map(_parses, self._forms))
 

@@ -1,16 +1,27 @@
 """Agreement in a language that has word lists and no grammar, and the signs of an objection."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from itertools import product
 
 from voiceagents.languages import Language
 from voiceagents.languages.codes import locale_of
 from voiceagents.tools.approval import name_words
-from voiceagents.turns.cues import ends_with, made_of, words_of
+from voiceagents.tools.english_answers import UNDOING
+from voiceagents.turns.cues import CLAUSE_END, ends_with, made_of, words_of
 
-# No phrase runs over one of these: "no, hay problema" is not "no hay problema".
-_CLAUSE_END = re.compile(r"[,.;:!?¡¿—–。、।|]")
+_PARTS = re.compile(r"[()]")
+_ALTERING = {
+    *UNDOING,
+    "change",
+    "update",
+    "edit",
+    "modify",
+    "move",
+    "reschedule",
+    "refund",
+    "reverse",
+}
 _ASKS = re.compile(r"[?¿؟]")
 
 
@@ -31,13 +42,13 @@ class Reading:
         self._text = text
         self._details = details
         self._language = language
-        self._clauses = [each for each in _CLAUSE_END.split(text) if words_of(each)]
-        framed = product(language.yes_frames, language.praise)
-        self._yes = [*yes_phrases, *(frame.replace("{}", praise) for frame, praise in framed)]
+        self._clauses = [each for each in CLAUSE_END.split(text) if words_of(each)]
+        said = set(words_of(text))
+        self._yes = [*yes_phrases, *_phrases(language.yes_frames, language.praise, said)]
         # One number said twice may be another: "40,40".
         numbers = [word for word in words_of(text) if word.isdigit() or word in language.digits]
         echoes = _echoes(tool, details, language) if len(numbers) == len(set(numbers)) else []
-        self._riders = [*courtesies, *_acts(tool, language), *echoes]
+        self._riders = [*courtesies, *_acts(tool, language, said), *echoes]
 
     @property
     def agrees(self) -> bool:
@@ -49,7 +60,11 @@ class Reading:
     def wry(self) -> bool:
         """It may be ironic, or is not over."""
         language = self._language
-        ironic = words_of(self._text) in map(words_of, language.wry)
+        said = words_of(self._text)  # in another order, or said again, it is no less so
+        ironic = any(
+            set(said) == set(each) and len(said) >= len(each)
+            for each in map(words_of, language.wry)
+        )
         return ironic or ends_with(self._text, (*language.hesitations, *language.lead_ins))
 
     @property
@@ -65,14 +80,39 @@ class Reading:
         return bool(new or asks or _holds(rest, language.objections))
 
 
-def _acts(tool: str, language: Language) -> Iterable[str]:
+def _phrases(patterns: Iterable[str], fillings: Iterable[str], said: set[str]) -> Iterator[str]:
+    """What the patterns stand for, as far as it can be made of the words that were said."""
+
+    def possible(choices: Iterable[str]) -> list[str]:
+        return [each for each in choices if said.issuperset(words_of(each))]
+
+    fillings = possible(fillings)
+    for pattern in patterns:
+        for parts in product(*(possible(part.split("|")) for part in _PARTS.split(pattern))):
+            phrase = " ".join(parts)
+            if "{}" in phrase:
+                yield from (phrase.replace("{}", f" {each} ") for each in fillings)
+            elif words_of(phrase):
+                yield phrase
+
+
+def _acts(tool: str, language: Language, said: set[str]) -> Iterable[str]:
     """The ways to tell the agent to do what this tool does. For another tool they object."""
-    return language.acts.get(_kind_of(tool, language), ())
+    things = [language.glossary.get(word, word) for word in name_words(tool)[1:]]
+    patterns = language.acts.get(_kind_of(tool, language), ())
+    return _phrases(patterns, [" ".join(things)] if things else [], said)
 
 
 def _kind_of(tool: str, language: Language) -> str:
-    verb = "".join(name_words(tool)[:1])
-    return next((stems for stems in language.acts if verb.startswith(tuple(stems.split()))), "")
+    """A name may begin with a noun: `booking_cancel` does not book, nor `order_change` order."""
+
+    def kind(word: str) -> str:
+        return next((stems for stems in language.acts if word.startswith(tuple(stems.split()))), "")
+
+    first, *rest = name_words(tool) or [""]
+    altering = {*_ALTERING, *(language.glossary.get(word) for word in _ALTERING)}
+    reverses = any(word in altering or "cancel" in kind(word).split() for word in rest)
+    return "" if reverses else kind(first)
 
 
 def _echoes(tool: str, details: str, language: Language) -> list[str]:
@@ -91,11 +131,13 @@ def _echoes(tool: str, details: str, language: Language) -> list[str]:
     named = [names for names in days if _holds(details, names)]
     if len(named) == 1:
         echoes += named[0]
-    figures = re.findall(r"([\d.,:]*\d) ?([^\W\d]*)", details)
+    figures = re.findall(r"([^\W\d]*) ?([\d.,:]*\d) ?([^\W\d]*)", details)
     signed = _holds(details, [language.read_back["minus"]])
-    if len(figures) == 1 and not signed and (figure := figures[0][0]).isdigit():
+    if len(figures) == 1 and not signed and (figure := figures[0][1]).isdigit():
+        name, _, unit = figures[0]  # the default read-back has "personas 4"
+        units = {"", unit, name if name in language.glossary.values() else ""}
         spelt = [figure, *(words for words, digits in language.numbers.items() if digits == figure)]
-        echoes += (f"{number} {unit}" for number in spelt for unit in {"", figures[0][1]})
+        echoes += (f"{number} {each}" for number in spelt for each in units)
     linked = [(f"{link} {echo}", f"{echo} {link}") for echo in echoes for link in language.links]
     return [*echoes, *(phrase for both in linked for phrase in both)]
 

@@ -18,6 +18,8 @@ LOCAL_NUMBERS = (5, 7)  # postal codes and local numbers; after a leading zero, 
 
 LONGEST_NUMBER = 4  # words in one below a hundred: "quatre vingt dix sept"
 QUESTION_MARKS = ("?", "？", "؟")
+# No phrase runs over one of these: "no, hay problema" is not "no hay problema".
+CLAUSE_END = re.compile(r"[,.;:!?¡¿—–。、，！।|]")
 
 _LEAD_INS = ("um", "uh", "hm", "hmm", "well")
 # The words after which "so" can end a sentence, as in "I think so" and "a week or so".

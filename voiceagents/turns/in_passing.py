@@ -1,10 +1,11 @@
 """Whether words said over the agent only go along with it: backchannels and farewells."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from functools import lru_cache
+from itertools import accumulate
 
-from voiceagents.turns.cues import QUESTION_MARKS, TAIL, refusals_as_no, words_of
+from voiceagents.turns.cues import CLAUSE_END, QUESTION_MARKS, TAIL, refusals_as_no, words_of
 
 _REPEATED = re.compile(r"(\D)\1+")
 LONGEST = 12  # words in one phrase
@@ -18,11 +19,6 @@ def _sound(words: list[str]) -> str:
 @lru_cache(maxsize=64)
 def _sounds(phrases: tuple[str, ...]) -> frozenset[str]:
     return frozenset(_sound(words_of(phrase)) for phrase in phrases)
-
-
-@lru_cache(maxsize=64)
-def _vocabulary(phrases: tuple[str, ...]) -> frozenset[str]:
-    return frozenset(_sound([word]) for phrase in phrases for word in words_of(phrase))
 
 
 def _ends(words: list[str], start: int, phrases: tuple[str, ...]) -> list[int]:
@@ -44,21 +40,39 @@ def is_backchannel(text: str, backchannels: Collection[str]) -> bool:
 
 
 def is_farewell(text: str, farewells: Collection[str], backchannels: Collection[str]) -> bool:
-    """People mix their farewells freely, so any words of the lists may go with one of them.
+    """Nothing but farewells and backchannels, with at least one farewell.
 
-    A single word from outside, such as "wait" or "but", or a question, keeps the line open.
+    Anything else, such as "wait", "one more" or a question, keeps the line open.
     """
     if len(text) > TAIL or any(mark in text for mark in QUESTION_MARKS):
         return False
-    words, phrases = words_of(refusals_as_no(text)), tuple(farewells)
-    known = _vocabulary(phrases) | _vocabulary(tuple(backchannels))
-    if not all(_sound([word]) in known for word in words):
-        return False
-    # With "have a nice day" listed, "have a good day" begins and ends as a farewell does.
-    whole = [words_of(phrase) for phrase in phrases]
-    ends_as_one = any(each[-1:] == words[-1:] for each in whole)
-    return any(
-        _ends(words, start, phrases)
-        or (ends_as_one and any(each[:2] == words[start : start + 2] for each in whole))
-        for start in range(len(words))
-    )
+    clauses = [words_of(clause) for clause in CLAUSE_END.split(refusals_as_no(text))]
+    words, phrases = [word for clause in clauses for word in clause], tuple(farewells)
+    limits = [
+        end
+        for end, clause in zip(accumulate(map(len, clauses)), clauses, strict=True)
+        for _ in clause
+    ]
+    plain, parted = {0}, set[int]()  # where the phrases so far end, without and with a farewell
+    for start, limit in enumerate(limits):
+        if start in plain or start in parted:
+            parted.update(_ends(words, start, phrases), _varied(words[:limit], start, phrases))
+            (parted if start in parted else plain).update(_ends(words, start, tuple(backchannels)))
+    return len(words) in parted
+
+
+def _varied(words: list[str], start: int, phrases: tuple[str, ...]) -> Iterator[int]:
+    """Where a farewell ends that begins as one phrase, goes on as others do, and ends as any.
+
+    People mix them freely: "have a nice day" and "have a good one" give "have a good day".
+    """
+    listed = [each for each in map(words_of, phrases) if len(each) > 1]
+    inner = {word for each in listed for word in each[1:-1]}
+    last = {each[-1] for each in listed}
+    for opening in {tuple(each[: max(2, len(each) // 2)]) for each in listed}:
+        if tuple(words[start : (end := start + len(opening))]) == opening:
+            for at, word in enumerate(words[end:], end + 1):
+                if word in last:
+                    yield at
+                if word not in inner:
+                    break
