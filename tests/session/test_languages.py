@@ -160,6 +160,18 @@ async def test_amounts_are_spelt_in_the_calls_language_for_a_voice_that_speaks_m
     assert len(voice.texts) == 1 and "euros" in voice.texts[0]
 
 
+@pytest.mark.parametrize(
+    ("language", "of_voice", "word"),
+    [("es", "es-419", "dólares"), ("es-MX", "es-419", "pesos"), ("pt", "pt-br", "centavos")],
+)
+@on_virtual_time
+async def test_an_amount_is_spelt_as_in_the_calls_region_or_the_voices(language, of_voice, word):
+    voice = SimulatedTTS(language=of_voice)
+    async with Simulation(Agent(greeting="$25.50"), language=language, tts=voice) as call:
+        await call.until_done()
+    assert word in voice.texts[0]
+
+
 @on_virtual_time
 async def test_tasks_and_delegates_inherit_the_language_and_a_handoff_does_not():
     seen = {}
@@ -281,6 +293,7 @@ async def test_a_card_dictated_in_words_never_reaches_the_model(code, follows):
     [
         ("es", "Mi tarjeta empieza por cuatro cinco tres dos", False),
         ("zh", "我的卡号是四五三二", False),
+        ("es", "De la tarjeta, el código de seguridad es 123", False),
         ("es", "Una mesa para cuatro o cinco personas", True),
         ("zh", "等一下，我们有三个人", True),
         ("hi", "दो लोगों के लिए एक टेबल कर दो", True),

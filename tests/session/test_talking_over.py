@@ -6,7 +6,7 @@ from contextlib import suppress
 import pytest
 
 from voiceagents import Agent, AgentTask, ClosedEvent, ToolError, TurnOptions, end_call, tool
-from voiceagents.testing import ScriptedLLM, Simulation, call_tool, on_virtual_time
+from voiceagents.testing import ScriptedLLM, SimulatedSTT, Simulation, call_tool, on_virtual_time
 
 LONG = "This is a rather long answer that goes on for a while. " * 3
 SECONDS_A_CHARACTER = 0.06
@@ -115,6 +115,12 @@ async def test_a_backchannel_is_known_however_it_is_spelt(words, settings, stops
         ("Thank you, no, wait.", None, False),
         ("You have a good one?", None, False),
         ("help", None, False),
+        ("Thanks, do you have the time", None, False),
+        ("Thank you, I really have to speak to you now.", None, False),
+        ("Perfect, thanks, do the same for the weekend.", None, False),
+        ("Merci, encore une.", "fr", False),
+        ("Danke, noch einen.", "de", False),
+        ("Gracias, mañana también.", "es", False),
         ("Thanks. Uh-uh.", None, False),
         ("Gracias, una cosa más.", "es", False),
         ("谢谢，不对", "zh", False),
@@ -204,3 +210,46 @@ async def test_an_agent_can_refuse_interruptions_and_its_task_does_too():
         await call.pause(2)
         await call.ask("stop that")
         assert call.transcript == [("assistant", LONG.strip())]
+
+
+@on_virtual_time
+async def test_a_turn_that_is_open_ends_when_an_agent_with_push_to_talk_takes_the_call():
+    other = Agent(id="other", turn=TurnOptions(mode="push_to_talk"))
+    async with Simulation(Agent(), llm=ScriptedLLM({"": "Ok."})) as call:
+        await call.say("hello there")
+        await call.pause(0.2)
+        await call.session.handoff(other)
+        await call.pause(10)
+        assert call.transcript == [("user", "hello there"), ("assistant", "Ok.")]
+
+
+class Failing(SimulatedSTT):
+    async def transcribe(self, audio):
+        heard = await super().transcribe(audio)
+        if "no" in heard.text.split():
+            raise OSError("down")
+        return heard
+
+
+@pytest.mark.parametrize(("then", "runs"), [("", True), ("no", False), ("um", False)])
+@on_virtual_time
+async def test_an_early_yes_approves_only_if_nothing_follows_it(then, runs):
+    booked, question = [], "Do you agree? Say yes or no if you would."
+
+    @tool(needs_approval=True, read_back="A table.")
+    async def book():
+        booked.append(1)
+
+    llm = ScriptedLLM(lambda _: call_tool("book") if len(llm.requests) == 1 else "Well.")
+    agent = Agent(tools=book, approval_question=question)
+    async with Simulation(agent, llm=llm, stt=Failing()) as call:
+        await call.say("a table")
+        await call.until_speaking()
+        await call.pause(SECONDS_A_CHARACTER * len(f"A table.{question}") - 1.2)
+        await call.say("yeah", 0.2)
+        if then:
+            await call.pause(0.8)
+            await call.say(then, 0.2)
+        await call.pause(30)
+        assert bool(call.errors) == (then == "no")
+    assert bool(booked) == runs

@@ -173,3 +173,28 @@ def test_a_template_names_days_and_writes_amounts_in_the_language():
     request = ApprovalRequest("1", "a", "book", values)
     said = read_back(request, "{day:%A, %d. %B}, {price:,.2f} Euro.", values, "de")
     assert said == "Dienstag, 02. März, 1250,50 Euro."
+
+
+@pytest.mark.parametrize(
+    ("code", "answer"),
+    [
+        ("es", "Sí, haga la reserva."),
+        ("es", "Sí, reserve la mesa."),
+        ("fr", "Oui, faites la réservation."),
+        ("de", "Ja, bitte reservieren Sie den Tisch."),
+        ("pt", "Sim, confirmo a reserva."),
+        ("hi", "हाँ, टेबल बुक कर दीजिए।"),
+        ("zh", "好的，帮我订一下。"),
+    ],
+)
+def test_naming_the_deed_agrees_only_with_a_tool_that_does_it(code, answer):
+    assert meaning(code, answer, tool="book_table") is Meaning.YES
+    for other in ("cancel_booking", "booking_cancel", "reservation_delete", "reserva_anular"):
+        if code == "es" or other != "reserva_anular":
+            assert meaning(code, answer, tool=other) is not Meaning.YES, other
+
+
+def test_another_thing_or_a_wry_answer_with_thanks_is_no_yes():
+    assert meaning("es", "Sí, reserve la mesa.", tool="book_room") is not Meaning.YES
+    assert meaning("es", "Vale, vale, ya.") is Meaning.UNCLEAR
+    assert meaning("fr", "C'est bon, merci madame.") is Meaning.UNCLEAR

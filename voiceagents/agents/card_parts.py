@@ -33,7 +33,10 @@ _CARD = _pattern(
     r"|tarjeta|carte|\w*karte\w*|carta|cartão|\w*kaart\w*)s?\b|कार्ड|[用行记記]卡|卡[号號]"
 )
 _PAYING = _pattern(r"\bpay(?:ing|ments?)?\b")
-_CODE = r"(?:security code|cvv|cvc)"
+_CODE = (
+    r"(?:security code|cvv|cvc|código de segur(?:idad|ança)|code de sécurité|cryptogramme"
+    r"|sicherheitscode|prüf(?:nummer|ziffer))"
+)
 _ON_CARD = _pattern(rf"\b(?:expir\w+|{_CODE})\b")
 _THING = (
     r"(?:order|booking|reservation|confirmation|invoice|ticket|policy|claim|case|flight|room"
@@ -55,7 +58,7 @@ _IS = r"(?:[ :#,.-]|['’]s|\b(?:number|no|is|was|are|of|it|that|would|be|about|
 _LABEL = _pattern(rf"\b(?:{_KIND}|{_THING}|{_MONTH}|born in|{_CALL_ME}){_IS}|[$€£¥₹+] ?$")
 _MONEY_VERB = _pattern(r"\b(?:pay|paid|costs?|owe|charged(?: me)?|refund|transfer|send) ?$")
 _TAIL_LABEL = _pattern(rf"\b{_TAIL}{_IS}")
-_CODE_LABEL = _pattern(rf"\b{_CODE}{_IS}")
+_CODE_LABEL = _pattern(rf"(?:\b{_CODE}|安全[码碼])(?: ?(?:est?|c.est|ist|lautet|é|是))?{_IS}")
 _UNIT = _pattern(
     r" ?[%$€£]|(?:st|nd|rd|th)\b|[ -]?(?:[ap]\.?m|o.clock|dollar|euro|pound|cent|buck|percent"
     rf"|people|person|guest|adult|night|minute|hour|day|week|month|year|mile|of us|{_MONTH})s?\b"

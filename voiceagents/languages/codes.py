@@ -42,8 +42,8 @@ def locale_of(code: str) -> "Locale | None":
 
 
 def written_as(voice: str | None, call: str | None) -> str | None:
-    """The language in which amounts are spelt: the call's, with the voice's region if it agrees."""
-    return voice if not call or (voice and primary(voice) == primary(call)) else call
+    """Amounts are spelt in the call's language, with the voice's region if the call has none."""
+    return voice if not call or (voice and primary(voice) == call.lower()) else call
 
 
 def check_language(code: object, option: str = "language") -> None:

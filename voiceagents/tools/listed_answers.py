@@ -1,6 +1,7 @@
 """Agreement in a language that has word lists and no grammar, and the signs of an objection."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from itertools import product
 
@@ -60,9 +61,10 @@ class Reading:
     def wry(self) -> bool:
         """It may be ironic, or is not over."""
         language = self._language
-        said = words_of(self._text)  # in another order, or said again, it is no less so
+        said = Counter(words_of(self._text))
+        # In another order, said again or with thanks, it is no less so.
         ironic = any(
-            set(said) == set(each) and len(said) >= len(each)
+            said >= Counter(each) and made_of(self._text, [*each, *language.courtesies])
             for each in map(words_of, language.wry)
         )
         return ironic or ends_with(self._text, (*language.hesitations, *language.lead_ins))

@@ -53,6 +53,8 @@ class UserInput:
         self._options = state.options.get("turn") or DEFAULT_TURN
         self._keys = Keys(state, speech.barge_in, lambda keys, at: self._typed(keys, "keypad", at))
         self._talker: str | None = None
+        self._button = False
+        self._deferred: ChatMessage | None = None
         # Of the spoken turn that is open.
         self._speaker: str | None = None
         self._over_protected = False
@@ -63,8 +65,10 @@ class UserInput:
     def follow_agent(self) -> None:
         """Take turns as the agent that now has the call wishes."""
         if (options := self._state.turn_options) is not self._options:
-            self._options = options
+            before, self._options = self._options, options
             self.listener.use(options)
+            if options.mode == "push_to_talk" != before.mode:
+                self.listener.press(self._button)  # or a turn that is open would never end
 
     def obey(self, command: s.Command) -> None:
         state, playout = self._state, self._state.playout
@@ -96,7 +100,9 @@ class UserInput:
                     self._scope.emit(NotUnderstoodEvent())
                 playout.release("caller")
             case s.Defer() if not dropped:
-                self._scope.spawn(partial(self._answer_later, command, self._spoken(command.text)))
+                earlier = self._deferred.text if self._deferred else ""
+                self._deferred = self._spoken(f"{earlier} {command.text}".strip())
+                self._scope.spawn(partial(self._answer_later, command, self._deferred))
 
     def _spoken(self, text: str) -> ChatMessage:
         return ChatMessage("user", text, speaker=self._speaker, language=self.listener.language)
@@ -109,6 +115,9 @@ class UserInput:
             return state.agent_state == "listening" and not state.user_busy
 
         await self._scope.until(waits, DEFERRED)
+        if self._deferred is not message:
+            return
+        self._deferred = None
         unchanged = state.turns == turns and self._speech.last_heard is over
         if waits() and unchanged and state.phase is CallPhase.OPEN:
             self._continues = False
@@ -157,6 +166,7 @@ class UserInput:
     def press(self, down: bool) -> None:
         if down and self._options.mode == "push_to_talk":
             self._speech.barge_in()
+        self._button = down
         self.listener.press(down)
         self._state.set_input_open("button", down)
 
@@ -229,6 +239,7 @@ class UserInput:
         state = self._state
         self._scope.report(source, error)
         if source == "stt":
+            self._deferred = None  # the lost words may have taken it back
             state.lose_speech()
             if state.playout.idle and not (state.claim and state.claim.garbled):
                 self._apologies.ask_again()

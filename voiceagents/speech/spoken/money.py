@@ -60,7 +60,8 @@ def money(figure: Figure, currency: str, language: Language) -> str:
         large = f"{money(Figure(figure.whole), currency, language)} and " if whole else ""
         return f"{large}{in_words(cents)} {small[cents != 1]}"
     if exact and whole < 1_000_000 and currency in _SPELT.get(language.code, ()):
-        return _spelt(figure.value, currency, language.code)
+        said = _spelt(figure.value, currency, language.code)
+        return said.replace("cêntimo", "centavo") if language.country == "BR" else said
     return f"{figure} {currency_name(currency, figure.value, language)}"
 
 

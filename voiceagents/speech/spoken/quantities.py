@@ -137,8 +137,6 @@ class Quantities:
             return None
         if lead and not trail and _CURRENCY_WORD.match(following(match)):
             currency = ""  # "$500 pesos"
-        elif currency == "$" and self._language.region == "419":
-            currency, unit = "", "$"  # some country's pesos, or dollars
         if short:
             power = self._powers[short.lower()]
             scale = _SCALE_NAMES[power] if self._language.english else str(power)
@@ -218,5 +216,5 @@ class Quantities:
         elif amount.unit in self._units:
             said = language.measure(number, count, self._units[amount.unit])
         else:
-            said = number + " " * (amount.unit == "$") + amount.unit
+            said = number + amount.unit
         return {"": "", "+": "+"}.get(amount.sign, f"{self._words.minus} ") + said + amount.suffix
