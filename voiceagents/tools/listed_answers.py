@@ -9,7 +9,7 @@ from voiceagents.languages import Language
 from voiceagents.languages.codes import locale_of
 from voiceagents.tools.approval import name_words
 from voiceagents.tools.english_answers import UNDOING
-from voiceagents.turns.cues import CLAUSE_END, ends_with, made_of, words_of
+from voiceagents.turns.cues import CLAUSE_END, ends_with, made_of, phrase_words, words_of
 
 _PARTS = re.compile(r"[()]")
 _ALTERING = {
@@ -65,7 +65,7 @@ class Reading:
         # In another order, said again or with thanks, it is no less so.
         ironic = any(
             said >= Counter(each) and made_of(self._text, [*each, *language.courtesies])
-            for each in map(words_of, language.wry)
+            for each in map(phrase_words, language.wry)
         )
         return ironic or ends_with(self._text, (*language.hesitations, *language.lead_ins))
 
@@ -86,7 +86,7 @@ def _phrases(patterns: Iterable[str], fillings: Iterable[str], said: set[str]) -
     """What the patterns stand for, as far as it can be made of the words that were said."""
 
     def possible(choices: Iterable[str]) -> list[str]:
-        return [each for each in choices if said.issuperset(words_of(each))]
+        return [each for each in choices if said.issuperset(phrase_words(each))]
 
     fillings = possible(fillings)
     for pattern in patterns:
@@ -150,6 +150,8 @@ def _holds(text: str, phrases: Iterable[str]) -> bool:
 
 def _without(text: str, phrases: Iterable[str]) -> str:
     rest = f" {'  '.join(words_of(text))} "
-    for phrase in sorted(("  ".join(words_of(each)) for each in phrases), key=len, reverse=True):
+    for phrase in sorted(
+        ("  ".join(phrase_words(each)) for each in phrases), key=len, reverse=True
+    ):
         rest = rest.replace(f" {phrase} ", " ") if phrase else rest
     return rest

@@ -48,7 +48,9 @@ def words_of(text: str) -> list[str]:
     return _WORD.findall(kept)
 
 
-_phrase = lru_cache(maxsize=2048)(words_of)  # only for options' phrases, never a caller's words
+phrase_words = lru_cache(maxsize=2048)(
+    words_of
+)  # only for options' phrases, never a caller's words
 
 
 def last_sentence(text: str) -> str:
@@ -57,7 +59,7 @@ def last_sentence(text: str) -> str:
 
 def made_of(text: str, phrases: Iterable[str]) -> bool:
     """Whether the text is nothing but these phrases, in any order and number."""
-    words, allowed = words_of(text), [_phrase(phrase) for phrase in phrases]
+    words, allowed = words_of(text), [phrase_words(phrase) for phrase in phrases]
     reached = {0}
     for start in range(len(words)):
         if start in reached:
@@ -94,7 +96,7 @@ def refusals_as_no(text: str) -> str:
 
 def ends_with(text: str, phrases: Iterable[str]) -> bool:
     words = words_of(text[-TAIL:])
-    return any(phrase and words[-len(phrase) :] == phrase for phrase in map(_phrase, phrases))
+    return any(phrase and words[-len(phrase) :] == phrase for phrase in map(phrase_words, phrases))
 
 
 def leads_on(text: str) -> bool:

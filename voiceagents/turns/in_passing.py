@@ -5,7 +5,14 @@ from collections.abc import Collection, Iterator
 from functools import lru_cache
 from itertools import accumulate
 
-from voiceagents.turns.cues import CLAUSE_END, QUESTION_MARKS, TAIL, refusals_as_no, words_of
+from voiceagents.turns.cues import (
+    CLAUSE_END,
+    QUESTION_MARKS,
+    TAIL,
+    phrase_words,
+    refusals_as_no,
+    words_of,
+)
 
 _REPEATED = re.compile(r"(\D)\1+")
 LONGEST = 12  # words in one phrase
@@ -66,7 +73,7 @@ def _varied(words: list[str], start: int, phrases: tuple[str, ...]) -> Iterator[
 
     People mix them freely: "have a nice day" and "have a good one" give "have a good day".
     """
-    listed = [each for each in map(words_of, phrases) if len(each) > 1]
+    listed = [each for each in map(phrase_words, phrases) if len(each) > 1]
     inner = {word for each in listed for word in each[1:-1]}
     last = {each[-1] for each in listed}
     for opening in {tuple(each[: max(2, len(each) // 2)]) for each in listed}:
