@@ -5,6 +5,8 @@ import pytest
 
 from tests.support.echo_line import EchoLine, room
 from voiceagents import STT, TTS, VAD, Agent, AudioFrame, EchoCanceller, Transcript, VoiceApp
+from voiceagents.hearing.reference import Reference
+from voiceagents.hearing.stage import InputStage
 from voiceagents.testing import ScriptedLLM, on_virtual_time
 
 RATE = 16_000
@@ -95,6 +97,31 @@ def test_a_caller_over_the_first_word_is_kept_back_briefly_and_not_changed():
     cleaned = cancel(heard, AGENT)
     assert max(map(len, cleaned)) <= 0.12 * RATE
     assert np.array_equal(np.concatenate(cleaned), heard)
+
+
+@pytest.mark.parametrize("goes_on", [False, True])
+def test_a_word_that_matches_the_agent_by_chance_is_not_lost(goes_on):
+    word = later(AGENT[round(0.1 * RATE) : round(0.2 * RATE)], 0.4)
+    heard = line(word / 2 + goes_on * later(voice(1, pitch=120, seed=1), 0.5))
+    assert np.array_equal(np.concatenate(cancel(heard, AGENT)), heard)
+
+
+def test_a_transport_may_fill_the_same_buffer_again():
+    heard = line(later(AGENT, 0.2) / 10 * (np.arange(len(AGENT)) > 2 * RATE))
+    canceller, buffer, cleaned = EchoCanceller(), np.zeros(320, np.int16), []
+    for buffer[:], played in zip(heard.reshape(-1, 320), AGENT.reshape(-1, 320), strict=True):
+        cleaned.append(canceller.process(buffer, played.astype(np.int16)).copy())
+    assert np.array_equal(np.concatenate(cleaned), np.concatenate(cancel(heard, AGENT)))
+
+
+def test_a_line_that_has_sent_nothing_yet_is_not_taken_to_have_no_echo():
+    reference = Reference(0.0)
+    stage = InputStage([EchoCanceller], reference, pytest.fail)
+    reference.add(AudioFrame(AGENT.astype(np.int16), RATE), 0.0)
+    heard = line(later(AGENT, 0.2) / 10).reshape(-1, 320)
+    heard[90:95] = 0  # the microphone opens
+    frames = [stage.process(AudioFrame(heard[n], RATE), (n + 1) * 0.02) for n in range(90, 250)]
+    assert loud_seconds([frame.samples for frame in frames]) == 0
 
 
 def test_a_caller_who_is_no_louder_than_the_echo_comes_through_it():

@@ -2,7 +2,8 @@
 
 Any sound that is heard while the agent's could be coming back is compared with what was played. A
 match starts the removal of echo, or moves it to a new delay. Where an echo is likely, the sound is
-kept back until that comparison has been made, so that none slips through first.
+kept back until that comparison has been made, so that none slips through first. A caller can match
+by chance, so nothing is removed for good until later sound has borne out the first match.
 """
 
 from collections import deque
@@ -10,7 +11,7 @@ from collections import deque
 import numpy as np
 
 from voiceagents.audio import LISTENING_RATE, Samples
-from voiceagents.hearing.echo_delay import SEARCHED, WINDOW, Match, find_echo
+from voiceagents.hearing.echo_delay import SAME_DELAY, SEARCHED, WINDOW, Match, find_echo
 from voiceagents.hearing.echo_removal import FAINTEST, EchoRemover
 from voiceagents.hearing.filters import AudioFilter
 from voiceagents.hearing.track import BLOCK, Track, block_powers, is_flat, power
@@ -32,6 +33,7 @@ AUDIBLE = 4.0  # to the line's background
 
 # The likeness that shows an echo, by the milliseconds of sound that there are to go on.
 AGES, LIKE = (60, 100, 150, 200), (0.7, 0.55, 0.42, 0.35)
+STILL_LIKE = 0.12  # at one known delay
 FAINTLY_LIKE = 0.2
 UNLIKE = 0.27
 VERY_LIKE = 0.55
@@ -48,8 +50,10 @@ class EchoCanceller(AudioFilter):
         self._before: deque[Samples] = deque(maxlen=16)  # heard while no echo was possible
         self._silent_for = SEARCHED  # the agent
         self._trial = TRIAL  # what is left of it; with none, the line is trusted
+        self._trial_from = 0
         self._remover: EchoRemover | None = None
         self._probation = 0
+        self._matched_at: int | None = None  # the first time, until later sound bears that out
         self._given = 0  # the end of what has been returned
         self._keeping = False
         self._began = self._sounded = -PAUSE  # the latest sound
@@ -60,10 +64,12 @@ class EchoCanceller(AudioFilter):
         count, speaks = len(heard), np.count_nonzero(played)
         if self._silent_for >= SEARCHED:
             if not speaks:
-                self._before.append(heard)
+                self._before.append(heard[-WINDOW:].copy())  # a transport may fill it again
                 return heard
             self._wake()
         if count > GLANCE:
+            if not heard.any():  # the line sent nothing, which says nothing of its echo
+                self._trial_from = self._heard.end + count + SEARCHED
             pieces = (slice(at, at + GLANCE) for at in range(0, count, GLANCE))
             return np.concatenate([self.process(heard[at], played[at]) for at in pieces])
         self._silent_for = 0 if speaks else self._silent_for + count
@@ -75,7 +81,7 @@ class EchoCanceller(AudioFilter):
             else:
                 self._watch_warily(count)
             return self._give()
-        self._unread.append((heard, played))
+        self._unread.append((heard.copy(), played))
         self._unread_count += count
         if self._unread_count >= GLANCE or self._silent_for >= SEARCHED:
             self._glance()
@@ -95,11 +101,12 @@ class EchoCanceller(AudioFilter):
     def _give(self) -> Samples:
         track = self._remover.cleaned if self._remover else self._heard
         over = self._silent_for >= SEARCHED
-        end = self._given if self._keeping and not over else max(self._given, track.end)
+        waits = self._keeping or self._matched_at is not None
+        end = self._given if waits and not over else max(self._given, track.end)
         sound = track.between(self._given, end)
         if over:
             sound = np.concatenate([sound, self._heard.between(end, end := self._heard.end)])
-            self._keeping = False
+            self._keeping, self._matched_at = False, None
         self._given = end
         return np.rint(sound).clip(-32768, 32767).astype(np.int16)
 
@@ -128,7 +135,7 @@ class EchoCanceller(AudioFilter):
         if level > threshold:
             self._note_sound(count)
         self._judge(self._heard, possible=level < LOUDEST_ECHO * played.max() and not is_flat(new))
-        if self._remover or self._keeping:
+        if self._remover or self._keeping or self._heard.end < self._trial_from:
             return
         if played[-1] > 100 * FAINTEST:
             self._trial = max(0, self._trial - count)
@@ -145,8 +152,28 @@ class EchoCanceller(AudioFilter):
             self._note_sound(self._heard.end - since + BLOCK)
         loudest = 4 * remover.gain * block_powers(self._played.last(SEARCHED)).max()
         self._judge(remover.rest, possible=power(self._heard.last(2 * BLOCK)) < loudest)
-        if self._heard.end >= self._check_at and not self._keeping:
+        if self._matched_at is not None:
+            self._confirm(remover, self._matched_at)
+        elif self._heard.end >= self._check_at and not self._keeping:
             self._check(remover)
+
+    def _confirm(self, remover: EchoRemover, matched_at: int) -> None:
+        """An echo goes on at its delay. If this has not, what was kept back is given as it came."""
+        now = self._heard.end
+        if now < matched_at + WINDOW:
+            return
+        heard, played = self._heard.last(WINDOW), self._played.last(SEARCHED)
+        expected = remover.gain * power(played[-WINDOW - remover.delay :][:WINDOW])
+        due = expected > max(self._threshold(), power(heard) / 4)
+        if find_echo(heard, played, remover.delay).likeness > STILL_LIKE:
+            self._matched_at = None
+        elif (match := find_echo(heard, played)).likeness > VERY_LIKE:
+            self._matched_at = None
+            self._lock(match)
+        elif due or remover.caller_at > matched_at:
+            self._unlock()
+        elif now >= matched_at + 2 * WINDOW:
+            self._matched_at = None
 
     def _check(self, remover: EchoRemover) -> None:
         """Where subtraction does little, the delay may have shifted or the match been chance."""
@@ -158,11 +185,11 @@ class EchoCanceller(AudioFilter):
         helps = power(remover.rest.last(WINDOW)) < 0.4 * heard
         if not helps and (self._probation > 0 or remover.caller_at < end - WINDOW):
             match = find_echo(self._heard.last(WINDOW), self._played.last(SEARCHED))
-            helps = match.likeness > UNLIKE and abs(match.delay - remover.delay) <= 2
+            helps = match.likeness > UNLIKE and abs(match.delay - remover.delay) <= SAME_DELAY
             if not helps and match.likeness > VERY_LIKE:
                 self._lock(match)
             elif not helps and self._probation > 0:
-                self._remover, self._trial = None, TRIAL
+                self._unlock()
         if helps:
             self._probation -= WINDOW // 2
 
@@ -196,7 +223,7 @@ class EchoCanceller(AudioFilter):
         suspect = match.likeness > (FAINTLY_LIKE if steady else UNLIKE)
         if remover := self._remover:
             suspect |= remover.failed_at > now - PAUSE
-            if abs(match.delay - remover.delay) <= 2:  # some of the known echo is always left
+            if abs(match.delay - remover.delay) <= SAME_DELAY:  # some of it is always left
                 needed, suspect = max(needed, VERY_LIKE), True
         if match.likeness > needed and steady:
             self._lock(match)
@@ -209,12 +236,17 @@ class EchoCanceller(AudioFilter):
         played = self._played.between(track.end - SEARCHED, track.end)
         before, self._match = self._match, find_echo(track.last(WINDOW), played)
         self._test_at = self._heard.end + NEXT_TEST
-        return self._match, before.likeness > 0 and abs(before.delay - self._match.delay) <= 2
+        moved = abs(before.delay - self._match.delay)
+        return self._match, before.likeness > 0 and moved <= SAME_DELAY
 
     def _lock(self, match: Match) -> None:
         now = self._heard.end
         since = now - WINDOW if self._sounded <= now - PAUSE else max(self._began, now - WINDOW)
         if not self._remover:
             self._remover, self._probation = EchoRemover(self._heard, self._played), PROBATION
+            self._matched_at = now
         self._remover.lock(match.delay, match.gain, min(since - BLOCK, self._given))
         self._keeping, self._sounded, self._check_at = False, now - PAUSE, now + WINDOW // 2
+
+    def _unlock(self) -> None:
+        self._remover, self._matched_at, self._keeping, self._trial = None, None, False, TRIAL

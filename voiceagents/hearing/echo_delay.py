@@ -10,6 +10,7 @@ from voiceagents.hearing.track import Floats, is_flat
 # In samples.
 SEARCHED = 16_384  # of played sound
 WINDOW = 3072  # of heard sound, which leaves 832 ms for the delay
+SAME_DELAY = 2  # the most by which two matches of one echo differ
 
 # In bins of about 1 Hz.
 LOW, HIGH = 128, 3520  # what a telephone carries
@@ -22,8 +23,11 @@ class Match(NamedTuple):
     gain: float  # of power
 
 
-def find_echo(heard: Floats, played: Floats) -> Match:
-    """The two end at the same moment, and are `WINDOW` and `SEARCHED` samples long."""
+def find_echo(heard: Floats, played: Floats, delay: int | None = None) -> Match:
+    """The two end at the same moment, and are `WINDOW` and `SEARCHED` samples long.
+
+    Given a `delay`, it looks only there, where chance makes far less of a likeness.
+    """
     if is_flat(heard) or is_flat(played):
         return Match(0, 0.0, 0.0)  # any click or step is like any other
     near = np.fft.rfft(heard - heard.mean(), SEARCHED)[: SEARCHED // 4 + 1]
@@ -41,6 +45,8 @@ def find_echo(heard: Floats, played: Floats) -> Match:
     energies += 1e-3 * energies.max() + 1e-9
     energy = float(np.vdot(near, near).real) * 4 / SEARCHED + 1e-9
     scores = products**2 / energies
+    if delay is not None:
+        scores[np.abs(SEARCHED - WINDOW - np.arange(len(scores)) - delay) > SAME_DELAY] = 0
     at = int(scores.argmax())
     return Match(SEARCHED - WINDOW - at, float(scores[at] / energy) ** 0.5, energy / energies[at])
 
