@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from tests.support.filters import Late
 from voiceagents import Agent, AudioFilter, AudioFrame, ConfigError, VoiceApp
 from voiceagents.hearing.reference import Reference
 from voiceagents.hearing.stage import InputStage
@@ -38,14 +39,14 @@ class Floats(AudioFilter):
         return heard / 2
 
 
-class Late(AudioFilter):
-    def __init__(self):
-        self.kept = np.empty(0, np.int16)
-
+class Halved(AudioFilter):
     def process(self, heard, played):
-        both = np.concatenate([self.kept, heard])
-        self.kept = both[-500:]
-        return both[:-500]
+        return heard[::2]
+
+
+class Doubled(AudioFilter):
+    def process(self, heard, played):
+        return heard.repeat(2)
 
 
 @on_virtual_time
@@ -57,10 +58,11 @@ async def test_the_listener_gets_what_the_filters_return():
 
 
 @on_virtual_time
-@pytest.mark.parametrize("faulty", [Broken, Floats, lambda: 1 / 0, lambda: None])
+@pytest.mark.parametrize("faulty", [Broken, Floats, Halved, Doubled, lambda: 1 / 0, lambda: None])
 async def test_a_faulty_filter_is_reported_once_and_the_call_goes_on(faulty):
     llm = ScriptedLLM(lambda _: "Hi.")
     async with Simulation(Agent(), llm=llm, audio_filters=[faulty]) as call:
+        await call.play(AudioFrame(np.zeros(3 * RATE, np.int16), RATE))
         await call.ask("Hello there.")
         assert [error.source for error in call.errors] == ["audio_filter"]
     assert call.transcript == [("user", "Hello there."), ("assistant", "Hi.")]

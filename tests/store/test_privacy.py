@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from tests.support import soft_speech
+from tests.support.filters import Late
 from tests.support.store import newest, sqlite_only, typed_call
 from voiceagents import (
     Agent,
@@ -77,6 +78,14 @@ async def test_soft_words_that_a_stream_reports_late_do_not_pass_with_the_turn_b
     async with recorded(store, on_secret(Verdict.block()), **ears) as call:
         await call.play(soft_speech.audio(1.0, "(hello)", gap, "(secret)", 6.0, "goodbye", 2.0))
     assert (await callers_words(store)).removeprefix("hello ") == "goodbye"
+
+
+@on_virtual_time
+async def test_a_filter_that_delays_the_sound_does_not_move_what_is_blanked(store):
+    filters = [lambda: Late(14_000)]
+    async with recorded(store, on_secret(Verdict.block()), audio_filters=filters) as call:
+        await call.play(soft_speech.audio(1.0, "good morning", 0.6, "secret", 6.0, "goodbye", 3.0))
+    assert await callers_words(store) == "good morning goodbye"
 
 
 @on_virtual_time

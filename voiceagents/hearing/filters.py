@@ -15,7 +15,8 @@ class AudioFilter(ABC):
         """The caller's next samples, cleaned. `played` is the agent's sound over the same time.
 
         Both are mono at 16 kHz and equally long, and neither may be changed in place. A filter
-        may keep samples back and return them later. It runs on the event loop, so must be quick.
+        may keep samples back and return them within a second. It runs on the event loop, so must
+        be quick.
         """
 
 

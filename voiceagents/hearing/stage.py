@@ -10,9 +10,35 @@ from voiceagents.hearing.filters import AudioFilter, AudioFilters
 from voiceagents.hearing.reference import NOTHING, Reference
 
 RECALLED = LISTENING_RATE  # samples of played sound whose echo may be yet to come
+MOST_KEPT = LISTENING_RATE  # samples that a filter may keep back
 MOST_TALKERS = 16  # whose filters are kept
 
 OnError = Callable[[Exception], None]
+
+
+class _Step:
+    def __init__(self, made: AudioFilter) -> None:
+        self._filter = made
+        self._waiting = NOTHING  # played sound that goes with what earlier filters have kept back
+        self.kept_back = 0
+
+    def process(self, heard: Samples, played: Samples) -> Samples:
+        count = len(heard)
+        if len(self._waiting) or len(played) != count:
+            due = np.concatenate([self._waiting, played])
+            played, self._waiting = np.pad(due[:count], (0, max(0, count - len(due)))), due[count:]
+        if not count or (cleaned := self._filter.process(heard, played)) is heard:
+            return heard
+        name = type(self._filter).__name__
+        if getattr(cleaned, "dtype", None) != np.int16 or cleaned.ndim != 1:
+            raise TypeError(f"{name}.process must return a flat int16 array.")
+        self.kept_back += count - len(cleaned)
+        if not 0 <= self.kept_back <= MOST_KEPT:
+            raise ValueError(
+                f"{name}.process returned too {'many' if self.kept_back < 0 else 'few'} samples. "
+                "Return one for each that it is given, within a second, and zeros for silence."
+            )
+        return cleaned
 
 
 class _Chain:
@@ -20,48 +46,33 @@ class _Chain:
 
     def __init__(self, makers: AudioFilters, on_error: OnError) -> None:
         self._on_error = on_error
-        # Each with the played sound that goes with the samples which earlier ones have kept back.
-        self._steps: list[tuple[AudioFilter, Samples]] = []
-        self._kept_back = 0
+        self._steps: list[_Step] = []
+        self.kept_back = 0
         for make in makers:
             try:
                 if not isinstance(made := make(), AudioFilter):
                     raise TypeError(f"{make!r} in audio_filters must return an AudioFilter.")
-                self._steps.append((made, NOTHING))
+                self._steps.append(_Step(made))
             except Exception as error:
                 on_error(error)
 
     def process(self, heard: Samples, played: Samples) -> Samples:
-        self._kept_back += len(heard)
-        steps = []
-        for step, waiting in self._steps:
-            due, count = played, len(heard)
-            if len(waiting) or len(played) != count:
-                due = np.concatenate([waiting, played])
-                due, waiting = np.pad(due[:count], (0, max(0, count - len(due)))), due[count:]
-                waiting = waiting[-RECALLED:]
+        self.kept_back = 0
+        for step in tuple(self._steps):
             try:
-                if count and (cleaned := step.process(heard, due)) is not heard:
-                    heard = _checked(step, cleaned)
-                steps.append((step, waiting))
+                heard = step.process(heard, played)
+                self.kept_back += step.kept_back
             except Exception as error:
+                self._steps.remove(step)
                 self._on_error(error)
-        self._steps = steps
-        self._kept_back -= len(heard)
         return heard
 
     def catch_up(self, played: Samples) -> Samples:
         """Tell of sound that was played while nothing came in. Returns what had been kept back."""
         if not played.any():
             return NOTHING
-        owed, played = max(0, self._kept_back), played[-RECALLED:]
+        owed, played = self.kept_back, played[-RECALLED:]
         return self.process(np.zeros_like(played), played)[:owed]
-
-
-def _checked(step: AudioFilter, samples: Samples) -> Samples:
-    if getattr(samples, "dtype", None) != np.int16 or samples.ndim != 1:
-        raise TypeError(f"{type(step).__name__}.process must return a flat int16 array.")
-    return samples
 
 
 class InputStage:
@@ -73,6 +84,12 @@ class InputStage:
         self._talker: str | None = None
         self._chains: dict[str | None, _Chain] = {}
         self._recent: deque[Samples] = deque(maxlen=100)  # a second, or more, of what was played
+
+    @property
+    def kept_back(self) -> float:
+        """The seconds of sound that have gone in and not yet come out."""
+        chain = self._chains.get(self._talker)
+        return chain.kept_back / LISTENING_RATE if chain else 0.0
 
     def listen_to(self, talker: str) -> None:
         """Each person in a room has a line of their own, with its own echo."""

@@ -174,7 +174,10 @@ class Call:
                         stage.listen_to(item.name)
                     if isinstance(item, AudioFrame):
                         self._scope.observers.tell(methodcaller("heard", item))
-                        await self.input.listener.hear(stage.process(item, now()))
+                        cleaned = stage.process(item, now())
+                        if seconds := stage.kept_back:
+                            self._scope.observers.tell(methodcaller("kept_back", seconds))
+                        await self.input.listener.hear(cleaned)
                     else:
                         self.input.take(item)
             self._end("hang_up")

@@ -39,6 +39,9 @@ class Observer:
     def heard(self, frame: AudioFrame) -> None:
         """The caller's audio, as it arrives."""
 
+    def kept_back(self, seconds: float) -> None:
+        """The last so much of what has been `heard` is still in the audio filters."""
+
     def played(self, frame: AudioFrame, until: float) -> None:
         """The agent's audio that has reached the caller, ending at loop time `until`."""
 

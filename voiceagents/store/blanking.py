@@ -30,6 +30,7 @@ class Blanker:
 
     def __init__(self) -> None:
         self._heard = 0.0
+        self._given = 0.0  # to the listener, as audio filters may keep some back
         self._scored = 0.0  # what came before the frame that the listener now has
         self._heard_at = 0.0  # on the clock
         self._screened = False
@@ -43,13 +44,17 @@ class Blanker:
 
     def heard(self, seconds: float, now: float, *, screened: bool) -> None:
         self._heard_at = now
-        self._scored, self._heard = self._heard, self._heard + seconds
+        before, self._scored = self._heard, self._given
+        self._given = self._heard = before + seconds
         if self._open:
             screened = self._open.screened = self._open.screened or screened
         self._screened = screened
         if not screened:
-            joins = self._passed and self._passed[-1][1] == self._scored
-            self._passed.append((self._passed.pop()[0] if joins else self._scored, self._heard))
+            joins = self._passed and self._passed[-1][1] == before
+            self._passed.append((self._passed.pop()[0] if joins else before, self._heard))
+
+    def kept_back(self, seconds: float) -> None:
+        self._given = self._heard - seconds
 
     def decided(self, signal: s.Signal, commands: Sequence[s.Command]) -> None:
         for command in commands:
@@ -59,7 +64,7 @@ class Blanker:
                 case s.Transcribe() if self._open:
                     # Words that the VAD missed are known only some time after their pause.
                     ago = self._heard_at - signal.since if isinstance(signal, s.Pause) else 0.0
-                    self._last_end = self._open.end = min(self._scored, self._heard - ago + TAIL)
+                    self._last_end = self._open.end = min(self._scored, self._given - ago + TAIL)
                 case s.Commit() if self._open:
                     self._open.words = command.text
                     self._committed.append(self._open)

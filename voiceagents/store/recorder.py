@@ -87,6 +87,10 @@ class Recorder(Observer):
             frame = AudioFrame(frame.samples.copy(), frame.sample_rate)
             self._tracks[tracks.CALLER].add(frame, self._now() - self._began)
 
+    def kept_back(self, seconds: float) -> None:
+        if self._blanker:
+            self._blanker.kept_back(seconds)
+
     def played(self, frame: AudioFrame, until: float) -> None:
         if self._tracks:
             self._tracks[tracks.AGENT].add(frame, until - self._began)
