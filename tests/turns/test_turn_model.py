@@ -252,3 +252,15 @@ def test_a_pause_is_sat_out_exactly_when_that_costs_less_than_the_risk():
 def test_only_the_end_of_a_long_turn_is_read():
     ending = "it has been going on for a week now " * 4
     assert TEXT_MODEL.read("and so on " * 100_000 + ending) == TEXT_MODEL.read(ending)
+
+
+@pytest.mark.parametrize(
+    ("text", "wait"),
+    [
+        ("Her address is Kofi. Men saw that.", MOST),
+        ("Her address is Mill Road. Thank you.", LEAST),
+        ("Her address is correct. Thank you.", LEAST),
+    ],
+)
+def test_an_address_stays_half_said_though_its_second_part_is_misheard(text, wait):
+    assert wait_after(text) == wait

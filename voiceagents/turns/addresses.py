@@ -14,6 +14,7 @@ _ASKED = re.compile(
     r"\b(?:what|which|spell|and|have|get|me)\b(?:\W+\w+){0,3}?(?<!by|an) e-?mail\b[^.?!]*\W*$"
 )
 _ABOUT_IT = re.compile(r"\b(?:no|not|same|right|correct|wrong|fine)\b|n't")
+_LONE_WORD = re.compile(r"\W*[^\W\d]+\. ")
 _PHONE = re.compile(
     r"\b(?:(?:tele|cell)?phone|mobile|cell|contact|call-?back) number|\bnumber to (?:call|reach)"
     r"|\bmy (?:number|mobile|cell) is"
@@ -34,6 +35,9 @@ def half_an_address(text: str, prompt: str) -> bool:
     rest = text[told.end() :] if told else text
     # Recognisers often miss the joints, so a few words of any kind may be its start.
     words, about_it = sum(len(word) > 1 for word in words_of(rest)), _ABOUT_IT.search(rest)
+    # A lone word and a pause is no postal address, whatever is made of the part after it.
+    if _LONE_WORD.match(rest) and words <= 5 and not about_it:
+        return True
     if asked or (told and told[1]):
         return bool(_JOINT.search(rest)) or (words <= 4 and not about_it)
     return words <= 2 and not about_it  # too few for a postal address too
