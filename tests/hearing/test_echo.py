@@ -78,6 +78,16 @@ def test_a_jump_in_the_delay_lets_through_less_than_starts_a_turn(moved_to):
     assert loud_seconds(cancel(line(echo / 4), AGENT)) < 0.06
 
 
+@pytest.mark.parametrize("slip", [1, 1.5])
+def test_clocks_that_drift_apart_between_two_replies_let_no_echo_through(slip):
+    hiss = np.random.default_rng(1).normal(0, 1500, len(AGENT)) * (np.abs(AGENT) > 0)
+    reply = np.where(np.arange(len(AGENT)) // 2000 % 4 == 3, np.diff(hiss, prepend=0), AGENT)
+    echo = later(reply, 0.2) / 4
+    turns = np.exp(-2j * np.pi * np.fft.rfftfreq(len(echo)) * slip)
+    heard = line(np.concatenate([echo, np.fft.irfft(np.fft.rfft(echo) * turns)]))
+    assert loud_seconds(cancel(heard, np.tile(reply, 2))) == 0
+
+
 def test_an_echo_that_begins_in_mid_call_is_soon_removed():
     echo = later(AGENT, 0.2) / 10
     echo[: 2 * RATE] = 0

@@ -25,6 +25,8 @@ LEAST_LEFT = 0.003  # of the echo, however good subtraction has lately been
 HARMFUL = 1.3  # after subtraction to before
 RISE = 1.5  # by which a caller begins; a room only dies away
 MEMORY = 0.97  # of the averages, in a block
+# Left of the echo in each band when its delay slips by two samples, as two clocks drift apart.
+SLIPPED = np.minimum(1, (2 * np.pi * (np.arange(BANDS) + 0.5) / BANDS) ** 2)
 
 FAINTEST = 15.0**2  # the power of a sound that matters: -67 dBFS
 TAPER = np.sin(np.pi * (np.arange(2 * BLOCK) + 0.5) / (2 * BLOCK)).astype(np.float32)
@@ -103,7 +105,8 @@ class EchoRemover:
         # A band in which little has been played yet is taken to be like the others.
         sums = self._sums + 0.02 * self._sums.mean(axis=1, keepdims=True) + 1e-9
         echo = self._ringing * np.maximum(sums[1], self._least_left * sums[0]) / sums[2]
-        excess = np.maximum(left - np.maximum(MARGIN * (echo + self._noise), dying), 0)
+        feared = np.maximum(echo, SLIPPED * self._ringing * sums[0] / sums[2])
+        excess = np.maximum(left - np.maximum(MARGIN * (feared + self._noise), dying), 0)
         enough = np.maximum(np.maximum(SHARE * HALVES @ heard, HALVES @ echo), FAINTEST)
         if not only_echo and (HALVES @ excess > enough).any():
             self._open_for, self.caller_at = min(OVERLAP, self._open_for + 4), self.rest.end
