@@ -1,6 +1,7 @@
 """Signs that Whisper wrote what nobody said."""
 
 import math
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,6 +23,16 @@ SHORTEST_LOOP_CHARACTERS = 16
 # The least probability of a short sound's first token, and how its logarithm moves with the chance
 # of no speech and with each clear second. They are a logistic fit of real words against noises.
 DOUBT, FOR_NO_SPEECH, FOR_A_CLEAR_SECOND = 0.115, 1.2, -5.3
+# That least is multiplied by these. A false yes may approve a tool, and so may a lost no.
+FOR_A_YES, FOR_A_NO = 2.0, 0.4
+ECHO_WORDS = 4  # in a row from the style, or one fewer if they are the whole text
+
+_YES = re.compile(
+    r"\W*(?:(?:y(?:es|eah?|ep|up|a[hy])|o\.?k(?:ay)?|sure|(?:all? ?)?right|correct"
+    r"|s[ií]m?|vale|claro|oui|ouais|d'accord|ja|genau)\b|हाँ|हां|जी|ठीक|[是对對好行])",
+    re.IGNORECASE,
+)
+_NO = re.compile(r"\W*(?:(?:no|nope|nah|stop|wait|non|nein|não)\b|नहीं|不)", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,10 +44,11 @@ class Confidence:
     no_speech: float
 
 
-class Voiced(float):
-    """Seconds that the VAD takes for speech."""
-
-    clear: float
+@dataclass(frozen=True, slots=True)
+class Voiced:
+    seconds: float = 0.0
+    """Those that the VAD takes for speech."""
+    clear: float = 0.0
     """Those of which it is sure."""
 
 
@@ -47,35 +59,43 @@ def speech_probabilities(audio: NDArray[np.float32]) -> NDArray[np.float32]:
     return score_recording(audio)
 
 
-def voiced_seconds(audio: NDArray[np.float32]) -> Voiced | None:
+def voiced(audio: NDArray[np.float32]) -> Voiced | None:
     """None if there is surely no voice. A faint word may have no window that counts as one."""
     probabilities = speech_probabilities(audio)
     if probabilities.max() < SILENCE:
         return None
     window = VAD_WINDOW / LISTENING_RATE
-    voiced = Voiced(int((probabilities > SPEECH).sum()) * window)
-    voiced.clear = int((probabilities > CLEAR).sum()) * window
-    return voiced
+    return Voiced(*(int((probabilities > least).sum()) * window for least in (SPEECH, CLEAR)))
 
 
-def invented(confidence: Confidence, voiced_seconds: float) -> bool:
+def invented(text: str, confidence: Confidence, voice: Voiced) -> bool:
     """Whether there is little sign of a voice, and the text is a guess as well.
 
     The first token alone rests on nothing but the sound. The mean says little about a word or two:
     it is mostly doubt about the punctuation, or certainty about how a stock phrase goes on.
     """
     # Either model may doubt a real word, but both at once seldom do.
-    clear = voiced_seconds.clear if isinstance(voiced_seconds, Voiced) else voiced_seconds
-    least = DOUBT * math.exp(FOR_NO_SPEECH * confidence.no_speech + FOR_A_CLEAR_SECOND * clear)
-    if voiced_seconds <= SENTENCE_SECONDS and confidence.first < least:
+    least = DOUBT * math.exp(
+        FOR_NO_SPEECH * confidence.no_speech + FOR_A_CLEAR_SECOND * voice.clear
+    )
+    least *= FOR_A_YES if _YES.match(text) else FOR_A_NO if _NO.match(text) else 1
+    if voice.seconds <= SENTENCE_SECONDS and confidence.first < least:
         return True
-    guess = confidence.first < (GUESS if voiced_seconds > TRACE_SECONDS else 2 * GUESS)
+    guess = confidence.first < (GUESS if voice.seconds > TRACE_SECONDS else 2 * GUESS)
     # OpenAI's own test, which the babble of a crowd only just meets unless the guess counts too.
     silent = confidence.no_speech > (0.5 if guess else 0.6) and confidence.log_probability < UNSURE
-    if voiced_seconds > SEVERAL_WORDS_SECONDS:
+    if voice.seconds > SEVERAL_WORDS_SECONDS:
         return silent
-    brief = voiced_seconds * (1 - confidence.no_speech) < CLEAR_WORD_SECONDS
+    brief = voice.seconds * (1 - confidence.no_speech) < CLEAR_WORD_SECONDS
     return (brief or silent) and guess
+
+
+def echoes(text: str, style: str) -> bool:
+    """Whether the text may be a copy of the style that Whisper was given."""
+    words, given = (re.findall(r"\w+", each.casefold()) for each in (text, style))
+    size = ECHO_WORDS if len(words) >= ECHO_WORDS else ECHO_WORDS - 1
+    runs = [given[start : start + size] for start in range(len(given) - size + 1)]
+    return any(words[start : start + size] in runs for start in range(len(words)))
 
 
 def without_loop(text: str) -> str:

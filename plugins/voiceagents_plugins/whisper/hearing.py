@@ -1,6 +1,6 @@
 """From audio to text that has passed the guards. All of it blocks."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -35,7 +35,7 @@ class Hearing:
     """The call's leaning before this audio, if its language was to be detected."""
     after: Leaning | None = None
     # The rest saves work in a pass over more of the same audio.
-    voiced_seconds: float = 0.0
+    voiced: guards.Voiced = field(default_factory=guards.Voiced)
     encoded: Any = None
     tokens: tuple[int, ...] = ()
 
@@ -54,15 +54,15 @@ def hear(
         language, enough = before.language, max(AMPLE_SECONDS, guards.SENTENCE_SECONDS)
     else:
         before, language, enough = None, expected, guards.SENTENCE_SECONDS
-    plenty = earlier.voiced_seconds > enough  # more would change no decision
-    voiced = earlier.voiced_seconds if plenty else guards.voiced_seconds(audio)
+    plenty = earlier.voiced.seconds > enough  # more would change no decision
+    voiced = earlier.voiced if plenty else guards.voiced(audio)
     if voiced is None:
         return Hearing(samples, "", language, before, before)
     encoded = engine.encode(audio, earlier.encoded, stop)
 
     after = before
     if before and len(engine.languages) > 1:
-        language, after = before.choose(engine.detect_language(encoded, stop), voiced)
+        language, after = before.choose(engine.detect_language(encoded, stop), voiced.seconds)
     pace = ENGLISH_TOKENS_A_SECOND if language == "en" else OTHER_TOKENS_A_SECOND
     limit = min(SPARE_TOKENS + pace * len(audio) // LISTENING_RATE, MOST_TOKENS)
     decoding = _decode(engine, encoded, Request(language, limit, earlier.tokens), voiced, stop)
@@ -77,28 +77,30 @@ def hear(
 
 
 def _decode(
-    engine: Engine, encoded: Any, request: Request, voice: float, stop: Stop
+    engine: Engine, encoded: Any, request: Request, voice: guards.Voiced, stop: Stop
 ) -> Decoding | None:
-    """None if the text seems invented. `voice` is in seconds."""
+    """None if the text seems invented."""
 
     def ended(decoding: Decoding) -> bool:
         return len(decoding.tokens) < request.limit
 
     # A style lends words to a noise, and bends a single word towards its own. So its text counts
     # only where there is more of a voice than that, and Whisper is sure of it.
-    if voice > ONE_WORD_SECONDS and (style := CONVERSATION.get(request.language)):
+    if voice.seconds > ONE_WORD_SECONDS and (style := CONVERSATION.get(request.language)):
         styled = engine.decode(encoded, replace(request, style=style, least_end=LEAST_END), stop)
-        sure = styled.confidence.log_probability >= guards.UNSURE
-        if sure and ended(styled) and not guards.invented(styled.confidence, voice):
+        text = engine.text(styled.tokens)
+        sure = styled.confidence.log_probability >= guards.UNSURE and not guards.echoes(text, style)
+        if sure and ended(styled) and not guards.invented(text, styled.confidence, voice):
             return styled
         request = replace(request, draft=styled.tokens)
     plain = engine.decode(encoded, request, stop)
-    if guards.invented(plain.confidence, voice):
+    text = engine.text(plain.tokens)
+    if guards.invented(text, plain.confidence, voice):
         return None
-    if ended(plain) or voice <= ONE_WORD_SECONDS:
+    if ended(plain) or voice.seconds <= ONE_WORD_SECONDS:
         return plain
-    before_loop = guards.without_loop(engine.text(plain.tokens))
-    if len(before_loop) >= FEWEST_CHARACTERS_A_SECOND * voice:
+    before_loop = guards.without_loop(text)
+    if len(before_loop) >= FEWEST_CHARACTERS_A_SECOND * voice.seconds:
         return plain
     # The loop came before most of what was said. Kept from repeating, Whisper may ramble instead.
     again = engine.decode(encoded, replace(request, draft=plain.tokens, repeats=False), stop)

@@ -12,7 +12,7 @@ from voiceagents.toolkit import LISTENING_RATE, get_logger
 from voiceagents_plugins import _files
 from voiceagents_plugins.whisper.engine import Engine, Request, Stop
 from voiceagents_plugins.whisper.graphs import build
-from voiceagents_plugins.whisper.guards import voiced_seconds
+from voiceagents_plugins.whisper.guards import voiced
 from voiceagents_plugins.whisper.plain import PlainEngine
 from voiceagents_plugins.whisper.quick import QuickEngine
 
@@ -41,7 +41,7 @@ def open_engine(folder: Path, device: str, compute_type: str | None, threads: in
         )
         cause = re.sub(r"\s+", " ", str(error))
         raise ModelError(f"Cannot run {folder} on {device} ({cause}). {cure}") from error
-    voiced_seconds(silence)
+    voiced(silence)
     return engine
 
 

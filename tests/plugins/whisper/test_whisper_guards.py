@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from faster_whisper.feature_extractor import FeatureExtractor
 
-from voiceagents import AudioFrame
+from voiceagents import AudioFrame, languages
 from voiceagents.testing import on_virtual_time
 from voiceagents_plugins.whisper import guards
 from voiceagents_plugins.whisper.engine import Decoding, Engine, Stop
@@ -43,7 +43,8 @@ def test_features_equal_those_of_the_padded_clip(bands):
 def test_text_is_dropped_only_if_both_voice_and_word_are_in_doubt(
     mean, no_speech, voiced, first, invented
 ):
-    assert guards.invented(guards.Confidence(mean, first, no_speech), voiced) == invented
+    confidence = guards.Confidence(mean, first, no_speech)
+    assert guards.invented("Hey.", confidence, guards.Voiced(voiced, voiced)) == invented
 
 
 @pytest.mark.parametrize(
@@ -56,8 +57,25 @@ def test_text_is_dropped_only_if_both_voice_and_word_are_in_doubt(
 )
 def test_a_short_sound_is_no_word_if_both_models_doubt_it(monkeypatch, score, first, invented):
     monkeypatch.setattr(guards, "speech_probabilities", lambda _: np.full(14, score))
-    voiced = guards.voiced_seconds(np.zeros(1))
-    assert guards.invented(guards.Confidence(-1.0, first, 0.15), voiced) == invented
+    voiced = guards.voiced(np.zeros(1))
+    assert guards.invented("Hey.", guards.Confidence(-1.0, first, 0.15), voiced) == invented
+
+
+def dropped(text, first):
+    return guards.invented(text, guards.Confidence(-1.0, first, 0.4), guards.Voiced(0.3))
+
+
+@pytest.mark.parametrize("code", languages.with_files())
+def test_a_doubtful_yes_is_dropped_where_another_word_is_kept(code):
+    yes = languages.load(code).yes_phrases[0].capitalize()
+    assert dropped(f" {yes}!", 0.3) and not dropped(f" {yes}!", 0.5)
+    assert not dropped(" Yesterday.", 0.3)
+
+
+@pytest.mark.parametrize("no", ["No!", "Stop.", "¡No!", "Non.", "Nein.", "Não.", "नहीं", "不要"])
+def test_a_doubtful_no_is_kept_where_another_word_is_dropped(no):
+    assert not dropped(no, 0.12) and dropped(no, 0.03)
+    assert dropped("Nose.", 0.12)
 
 
 def test_a_loop_is_cut_off_and_the_words_before_it_are_kept():
@@ -127,6 +145,11 @@ class Scripted(Engine):
         pytest.param(Scripted("Uh, no thanks.", "I know thanks."), 0.9, "Uh, no thanks.", id="uh"),
         pytest.param(Scripted("No.", "Nine."), 0.4, "Nine.", id="one word has no style"),
         pytest.param(Scripted("I think so.", "Ha!", "", -2), 2, "Ha!", id="an echo of the style"),
+        pytest.param(Scripted("Um, well, uh, no.", ""), 2, "", id="a sure echo of it"),
+        pytest.param(Scripted("I think so.", ""), 2, "", id="a sure echo of its end"),
+        pytest.param(Scripted("Um, well, uh, no. Tea.", "Tea."), 2, "Tea.", id="an echo first"),
+        pytest.param(Scripted("I think so.", "I think so"), 2, "I think so", id="really said"),
+        pytest.param(Scripted("Uh, no.", "I know."), 0.9, "Uh, no.", id="too short for an echo"),
         pytest.param(Scripted("um, " * 99, "A tea."), 2, "A tea.", id="a loop in the style"),
         pytest.param(Scripted("a " * 99, "a " * 99, "a a long day"), 2, "a a long day", id="loops"),
         pytest.param(
@@ -137,7 +160,7 @@ class Scripted(Engine):
     ],
 )
 def test_a_doubtful_text_or_a_loop_is_decoded_another_way(monkeypatch, engine, voiced, text):
-    monkeypatch.setattr(guards, "voiced_seconds", lambda _: voiced)
+    monkeypatch.setattr(guards, "voiced", lambda _: guards.Voiced(voiced, voiced))
     assert hear(engine, noise(100, 3000), "en", None, Stop()).text == text
 
 

@@ -43,7 +43,7 @@ def engine(monkeypatch):
         return engine
 
     monkeypatch.setattr(stt_module, "_open", open_engine)
-    monkeypatch.setattr(guards, "voiced_seconds", lambda audio: len(audio) / RATE)
+    monkeypatch.setattr(guards, "voiced", lambda audio: guards.Voiced(len(audio) / RATE))
     return engine
 
 
