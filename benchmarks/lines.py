@@ -52,6 +52,7 @@ REPLY_LENGTH = 5.0
 INTO_REPLY = 1.5  # when the caller interrupts
 ECHO_DELAY = 0.2
 HELD_LONG = 1.5
+SLOW_STOP = 1.0
 PATIENCE = 8.0  # after which the caller gives up waiting
 LONGEST_CALL = 90
 
@@ -293,6 +294,7 @@ def milliseconds(times):
 
 def figures(calls):
     said, written = ([text for c in calls for text in c[key]] for key in ("said", "written"))
+    pairs = zip(said, written, strict=True)
     return {
         "calls": len(calls),
         "spoilt": sum(bool(call["cut"] or call["false"]) for call in calls),
@@ -300,6 +302,9 @@ def figures(calls):
         "replies cut": sum(call["cut"] for call in calls),
         "held long": sum(call["held"] for call in calls),
         "missed turns": sum(call["missed"] for call in calls),
+        # These two count what a turn of other words, and a median, would hide.
+        "no word right": sum(bool(b) and set(a.split()).isdisjoint(b.split()) for a, b in pairs),
+        "slow stops": sum((call["stop"] or 0) > SLOW_STOP for call in calls),
         "stop ms": milliseconds(call["stop"] for call in calls),
         "latency ms": milliseconds(wait for call in calls for wait in call["waits"]),
         "word errors": f"{jiwer.wer(said, written):.1%}",

@@ -13,19 +13,22 @@ from voiceagents import (
     AudioFrame,
     Talker,
     Transcript,
+    TurnOptions,
     UserMessageEvent,
     Word,
 )
 from voiceagents.models.continuous import ContinuousSTT, STTStream
 from voiceagents.streams import Channel
 from voiceagents.testing import ScriptedLLM, Simulation, on_virtual_time
+from voiceagents.transports.base import KeepTurn
+from voiceagents.turns.foreground import Foreground
 
 RATE = 16_000
 REPLY = "That is all arranged, and you will hear from us in about five working days from now."
-MURMUR, COUGH = "(murmur)", "(cough)"
-WORDLESS = (None, COUGH)
+MURMUR, COUGH, MUMBLE = "(murmur)", "(cough)", "(mumble)"
+WORDLESS = (None, COUGH, MUMBLE)
 WHOLE = 0.35  # seconds of a word, with less of which it is not recognised
-SCORES = {None: 0.0, MURMUR: 0.65, COUGH: 0.6}
+SCORES = {None: 0.0, MURMUR: 0.65, COUGH: 0.6, MUMBLE: 0.1}
 
 
 class Room(VAD):
@@ -196,12 +199,87 @@ async def test_a_soft_no_after_a_yes_is_heard(stt, gap):
 
 
 @each_recogniser
+@pytest.mark.parametrize("decibels", [-15, -24])
 @on_virtual_time
-async def test_a_caller_who_turns_away_in_mid_sentence_is_heard_to_the_end(stt):
+async def test_a_caller_who_turns_away_in_mid_sentence_is_heard_to_the_end(stt, decibels):
     room = Room()
     rest = "one two three four five six seven eight nine ten eleven twelve"
-    call = await hearing(room, stt, 9, (0.3, room.sound("it is")), (1.1, room.sound(rest, -15)))
+    call = await hearing(room, stt, 9, (1, room.sound("it is")), (1.8, room.sound(rest, decibels)))
     assert turns(call) == [f"it is {rest}"]
+
+
+@each_recogniser
+@on_virtual_time
+async def test_soft_words_of_which_the_vad_is_unsure_do_not_hide_those_after_them(stt):
+    room = Room()
+    rest = "one two three four five six seven eight"
+    parts = room.sound("it is"), room.sound(MURMUR, -20, seconds=2.4), room.sound(rest, -20)
+    call = await hearing(room, stt, 10, (1, np.concatenate(parts)))
+    assert turns(call) == [f"it is yeah {rest}"]
+
+
+@each_recogniser
+@on_virtual_time
+async def test_a_caller_who_sinks_towards_a_din_is_not_taken_for_people_talking_in_it(stt):
+    room = Room()
+    rest = " ".join(f"word{n}" for n in range(16))
+    said = np.concatenate([room.sound("it is"), room.sound(rest, -14)])
+    call = await hearing(room, stt, 13, (0, room.sound(MUMBLE, -22, seconds=13)), (3, said))
+    assert turns(call) == [f"it is {rest}"]
+
+
+@each_recogniser
+@on_virtual_time
+async def test_a_start_that_the_vad_missed_is_no_murmur_to_hide_the_rest_in(stt):
+    room = Room()
+    soft = np.concatenate([room.sound(MUMBLE, -13, seconds=2.8), room.sound("please stop", -13)])
+    call = await hearing(room, stt, 9, (1, room.sound("my card")), (3, soft))
+    assert turns(call) == ["my card", "please stop"]
+
+
+def test_one_short_word_of_the_callers_is_not_dropped_with_the_faint_voice_around_it():
+    foreground = Foreground(0.5, agent_talks=lambda: True, on_mistake=lambda _: None)
+
+    def hear(level, seconds):
+        for _ in range(round(seconds / 0.025)):
+            foreground.admits(10 ** (level / 10), float(level > 0), 0.025)
+
+    hear(0, 1)
+    foreground.begin_turn()
+    hear(68, 1)
+    foreground.end_turn(had_words=True)
+    hear(0, 2)
+    foreground.begin_turn()
+    hear(46, 1.5)
+    assert foreground.overheard
+    for level, seconds in ((68, 0.1), (46, 0.5)):
+        hear(level, seconds)
+        assert not foreground.overheard
+
+
+@each_recogniser
+@on_virtual_time
+async def test_a_quiet_person_who_was_ignored_over_the_agent_is_heard_when_they_try_again(stt):
+    room = Room()
+    ignored = room.sound("hello this is Ann and I have the phone now", -24)
+    sounds = (4, ignored), (10.5, room.sound("are you there", -24))
+    call = await hearing(room, stt, 13, (1, room.sound("my card")), *sounds)
+    assert turns(call) == ["my card", "are you there"]
+
+
+@each_recogniser
+@on_virtual_time
+async def test_all_that_is_said_while_the_button_is_held_is_heard(stt):
+    room = Room()
+    rest = "no one two three four five six seven eight nine"
+    agent = Agent(turn=TurnOptions(mode="push_to_talk"))
+    async with Simulation(agent, llm=ScriptedLLM(lambda _: REPLY), vad=room, stt=stt(room)) as call:
+        call.send(KeepTurn(True))
+        said = room.sound("yes please"), room.sound(rest, -30), np.zeros(RATE // 2, np.int16)
+        await call.play(AudioFrame(np.concatenate(said), RATE))
+        call.send(KeepTurn(False))
+        await call.until_done()
+    assert turns(call) == [f"yes please {rest}"]
 
 
 @each_recogniser

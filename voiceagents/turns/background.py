@@ -9,6 +9,8 @@ from typing import NamedTuple
 ABOVE = 4.0  # its higher peaks
 MOST_ABOVE = 9.0  # its usual ones
 
+DRIFT = 3.0  # decibels a second, at which the floor may rise
+
 # In blocks.
 MEMORY = 16
 HOLD = 16  # for which other people are expected to go on after a pause
@@ -45,6 +47,11 @@ class Background:
         self._blocks: deque[Block] = deque(maxlen=MEMORY)
         self._estimates: deque[Estimate] = deque(maxlen=HOLD)
         self.now = Estimate()
+        self.floor = math.inf
+        """The line's lowest level of late. It dips between one voice's words, but not in a din."""
+
+    def measure(self, level: float, seconds: float) -> None:
+        self.floor = min(level, self.floor + DRIFT * seconds)
 
     def add(self, *blocks: Block) -> None:
         """Those that are not the caller. While the caller speaks, the estimate stands."""
@@ -52,3 +59,9 @@ class Background:
         if len(self._blocks) > 1:
             self._estimates.append(latest := estimate(self._blocks))
             self.now = max((each for each in self._estimates if each.talks), default=latest)
+
+    def begin_again(self, blocks: Collection[Block] = ()) -> None:
+        self._blocks.clear()
+        self._estimates.clear()
+        self.now = Estimate()
+        self.add(*blocks)

@@ -18,9 +18,10 @@ OVER_TALK = 10.0  # to stand out from other people talking, whose peaks vary wid
 TO_BEGIN = 2.0  # more, to begin a turn than to go on with one
 NEAR = 8.0  # below the caller: this is heard whatever the background
 APART = 11.0  # between two voices, to tell that they are two
+OVER_FLOOR = 24.0  # a clear voice so far above the floor is no part of a murmur
 FAR = 17.0  # below the caller: this does not interrupt
 FAR_ON_THE_WHOLE = 18.0  # the same, for a voice and not a moment of it
-AFTERTHOUGHT = 27.0  # the same, just after their turn
+ASIDE = 27.0  # below the caller: as soft as they go in a turn, or just after it
 SHOUT = 74.0  # nobody is expected to keep up more than this
 SAG = 5.0  # below the bar, for the weak end of a phrase
 
@@ -30,10 +31,11 @@ HANGOVER = 0.2
 PHRASE_END = 0.5
 JUST_AFTER = 1.5
 CALM = 1.5  # with no clear voice: what begins after this was not going on all along
-RECENTLY = 2.0
+RECENTLY = 2.0  # a voice that has been silent for longer has stopped
 
 # In blocks.
 RUN = 4  # far below the caller, before a part of their turn counts as background
+LONG_RUN = 12  # the same, for a caller who has been alone. A VAD doubts soft words after loud ones
 SUSTAINED = 3  # longer than a cough
 LONGEST_TURN = 80
 
@@ -80,11 +82,23 @@ class Foreground:
         """The open turn began at a peak of a voice that has proved too faint to interrupt."""
         if not (self._interrupts and self._levels and self._turn_level and self._turn):
             return False
-        return len(self._turn) >= RUN and self._turn_level < self._softest - FAR_ON_THE_WHOLE
+        if len(self._turn) < RUN or self._turn_level >= self._softest - FAR_ON_THE_WHOLE:
+            return False
+        # One word of the caller's is too short to move the turn's level.
+        return max(*self._turn, self._block).peak < self._softest - APART
 
     @property
     def _softest(self) -> float:
         return min(*self._levels, SHOUT)
+
+    @property
+    def _loudest(self) -> float:
+        """0 until the caller has spoken."""
+        return max((*self._levels, self._turn_level or 0.0))
+
+    @property
+    def _alone(self) -> bool:
+        return self._has_been_calm and not self._background.now.talks
 
     @property
     def _just_after(self) -> bool:
@@ -95,6 +109,7 @@ class Foreground:
         self._clock += seconds
         self._powers.append(power)
         level = 10 * math.log10(fmean(self._powers) + 1)
+        self._background.measure(level, seconds)
         clear, passes = score >= self._sure, self._passes(level, score)
         if passes and score >= self._trace:
             self._spoke_at = self._clock
@@ -132,8 +147,9 @@ class Foreground:
         """Another person may speak next."""
         self._levels.clear()
         self._line.clear()
-        self._background = Background()
+        self._background.begin_again()
         self._ignored_at = self._faint_at = -math.inf
+        self.background_for = 0.0
         if self._turn is not None:
             self.begin_turn()
 
@@ -141,21 +157,26 @@ class Foreground:
         outside_turn = self._turn is None or self.overheard
         if self._levels and outside_turn and self._too_faint(level, score):
             return False
-        background, now = self._background.now, self._clock
-        bar, sure = background.bar, score >= self._sure and not background.talks
-        if (caller := max((*self._levels, self._turn_level or 0.0))) > 0:
-            more = TO_BEGIN if self._turn is None and not self._just_after else 0.0
-            bar = background.level + OVER_TALK + more if background.talks else bar
-            bar = min(bar, caller - NEAR + more)
-            sure = sure and level > caller - APART
-        if level >= bar or sure:
+        background, now, bar = self._background.now, self._clock, self._bar()
+        clear = score >= self._sure and not background.talks
+        over_murmur = min(self._loudest - APART, self._background.floor + OVER_FLOOR)
+        if level >= bar or (clear and level > over_murmur):
             self._stood_out_at = self._passed_at = now
         elif level >= max(bar - SAG, background.bar) and now - self._stood_out_at <= PHRASE_END:
             self._passed_at = now
         return now - self._passed_at <= (HANGOVER if self._turn is not None else 0.0)
 
+    def _bar(self) -> float:
+        """The level at which any sound stands out."""
+        background = self._background.now
+        if not self._loudest:
+            return background.bar
+        more = TO_BEGIN if self._turn is None and not self._just_after else 0.0
+        bar = background.level + OVER_TALK + more if background.talks else background.bar
+        return min(bar, self._loudest - NEAR + more)
+
     def _too_faint(self, level: float, score: float) -> bool:
-        depth = AFTERTHOUGHT if self._just_after else FAR
+        depth = ASIDE if self._just_after else FAR
         if level >= self._softest - depth:
             return False
         # A voice that began over the agent does not become the caller's when the agent stops.
@@ -177,6 +198,9 @@ class Foreground:
             self._background.add(block)
         else:
             self._follow(self._turn, block)
+        stopped = self._background.now.talks and self._clock - self._clear_at >= RECENTLY
+        if stopped and not self._agent_talks():  # it may have been the caller, who will try again
+            self._background.begin_again([*self._line][-round(CALM / BLOCK) :])
 
     def _follow(self, turn: deque[Block], block: Block) -> None:
         """A part of a turn is background only if it is plainly not the voice of the rest."""
@@ -187,15 +211,22 @@ class Foreground:
         if self.overheard:
             self._background.add(block)
             return
-        distinct = block.clear and block.peak > self._background.now.level + OVER_TALK
-        if block.peak > level - (FAR if distinct else APART):
+        if block.peak > level - self._range(block):
             self._low = []
         else:
             self._low.append(block)
-            if len(self._low) >= RUN:
-                self._background.add(*(self._low if len(self._low) == RUN else [block]))
+            run = LONG_RUN if self._alone else RUN
+            if len(self._low) >= run:
+                self._background.add(*(self._low if len(self._low) == run else [block]))
         if not self._background.now.talks and block.peak > level - NEAR:
             self._look_back(level)
+
+    def _range(self, block: Block) -> float:
+        """How far below the rest of the turn this may be, and still be the same voice."""
+        background = self._background.now
+        if block.clear and self._alone and block.peak > background.bar:
+            return ASIDE
+        return FAR if block.clear and block.peak > background.level + OVER_TALK else APART
 
     def _look_back(self, level: float) -> None:
         """The caller may have begun over a voice that was taken for theirs.
@@ -210,8 +241,7 @@ class Foreground:
         lasting = len(before) >= RUN or min(before).peak > found.level - APART
         caller = min(level, max(self._levels, default=0.0)) if self._has_been_calm else level
         if lasting and found.talks and found.level < caller - APART:
-            self._background = Background()
-            self._background.add(*before)
+            self._background.begin_again(before)
             if not self._has_been_calm:
                 self._on_mistake((since + 1) * BLOCK)
 

@@ -91,6 +91,7 @@ class Listener:
         """Go on with other options, as when another agent takes the call."""
         if options.mode != self._options.mode:
             self._open = options.mode != "push_to_talk"
+            self._foreground.forget()
         self._options = options
         self._loudness.use(options.speech_threshold)
         self._foreground.use(options.speech_threshold)
@@ -131,7 +132,8 @@ class Listener:
     def _step(self, window: AudioFrame, score: float) -> None:
         options, state, level = self._options, self._machine.state, self._loudness
         power = mean_square(window)
-        admitted = self._foreground.admits(power, score, window.duration)
+        by_button = options.mode == "push_to_talk"  # which says when it is the caller
+        admitted = by_button or self._foreground.admits(power, score, window.duration)
         score = score if admitted else 0.0
         level.measure(power, score, window.duration, admitted=admitted)
         background_for = self._foreground.background_for
