@@ -194,10 +194,10 @@ class Foreground:
             self._clear_at = self._clock
         self._has_been_calm |= self._clock - self._clear_at >= CALM
         self._line.append(block)
-        if self._turn is None or not block.admitted:
-            self._background.add(block)
-        else:
+        if self._turn is not None and (block.admitted or (block.clear and self._alone)):
             self._follow(self._turn, block)
+        else:
+            self._background.add(block)
         stopped = self._background.now.talks and self._clock - self._clear_at >= RECENTLY
         if stopped and not self._agent_talks():  # it may have been the caller, who will try again
             self._background.begin_again([*self._line][-round(CALM / BLOCK) :])
