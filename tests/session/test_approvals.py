@@ -661,3 +661,18 @@ async def test_the_support_line_example_refunds_after_advice_and_a_yes():
         "Refunded to the card that paid.",
     ]
     assert call.session.userdata == {"A17": 40}
+
+
+@on_virtual_time
+async def test_a_sound_with_no_words_after_a_yes_has_the_details_read_again():
+    async with Desk() as call:
+        await call.ask("refund")
+        await call.say("yes")
+        await call.pause(0.8)
+        await call.cough()
+        await call.until_done()
+        assert (call.paid, call.said.count(DETAILS)) == ([], 2)
+        await call.cough()
+        await call.pause(2)
+        await call.ask("yes")
+    assert (call.paid, call.said.count(DETAILS)) == ([20], 2)

@@ -96,6 +96,8 @@ class UserInput:
                 playout.release("caller")
             case s.Dismiss():
                 self.caption("")
+                if state.claim:  # what gave no words may have been a soft "no"
+                    state.claim.lose_speech()
                 if state.agent_state == "listening":
                     self._scope.emit(NotUnderstoodEvent())
                 playout.release("caller")
