@@ -227,6 +227,22 @@ async def test_a_long_call_is_summarised_and_no_reply_waits_for_that(notes):
 
 
 @on_virtual_time
+async def test_what_the_caller_said_outlives_a_summary_that_misses_it():
+    def model(request):
+        return "I can suggest a dessert." if "You take notes" in system(request) else "Fine. " * 30
+
+    facts = {0: "Hello, this is Dana. " * 7 + "No peanuts.", 2: "We are nine", 14: "Make it eleven"}
+    llm, limits = ScriptedLLM(model), Limits(context_characters=4000)
+    async with Simulation(Agent(), llm=llm, tts=None, limits=limits) as call:
+        for number in range(50):
+            call.send(facts.get(number, f"and {number}"))
+            await call.until_done()
+        notes = (await call.session.preview()).chat[1].text
+    assert sum("You take notes" in system(request) for request in llm.requests) > 1
+    assert all(fact in notes for fact in facts.values()) and notes.count("a dessert") == 1
+
+
+@on_virtual_time
 async def test_no_summary_goes_round_a_node_that_stands_before_the_llm():
     async def llm_node(ctx, request):
         yield "Noted. " * 30

@@ -42,13 +42,13 @@ class UserMessage:
 class Summary:
     """It stands for the start of a long call. It holds the caller's words, so is no guidance."""
 
-    opening: str
+    words: str
     summary: str
 
     @property
     def item(self) -> ChatMessage:
-        text = f"(Notes on this call so far. The caller began with: {self.opening}\n{self.summary})"
-        return ChatMessage("user", text)
+        notes = f"The caller's own words were: {self.words}\n{self.summary}".rstrip()
+        return ChatMessage("user", f"(Notes on this call so far. {notes})")
 
 
 release_turn = ContextVar[Callable[[], None]]("release_turn", default=lambda: None)
