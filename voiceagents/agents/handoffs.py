@@ -7,6 +7,7 @@ from voiceagents.agents.agent import Agent
 from voiceagents.agents.context import AgentContext
 from voiceagents.chat import ChatContext, ChatItem
 from voiceagents.errors import ConfigError
+from voiceagents.languages.codes import AUTO, names, primary
 from voiceagents.tools.tool import Tool, tool_name
 
 HistoryFilter = Callable[[ChatContext], Iterable[ChatItem]]
@@ -69,7 +70,11 @@ def handoff(
 async def _end_call(ctx: AgentContext) -> str:
     """End the call, when the caller has said goodbye or needs nothing more."""
     ctx.end_call()
-    return "The call will end after your next words. Say a short goodbye."
+    # This is the last thing that the model reads, and a small one would answer it in English.
+    code = ctx.language_to_answer_in
+    name = "the caller's language" if code == AUTO else code and names()[primary(code)]
+    language = f" in {name}" if name else ""
+    return f"The call will end after your next words. Say a short goodbye{language}."
 
 
 end_call = Tool(_end_call, name="end_call", filler=None, writes=False)
