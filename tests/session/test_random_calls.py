@@ -325,6 +325,7 @@ class PayingCall:
         self.confirms = self.random.random() < 0.5
         self.said = []  # when each thing began and ended, and its words
         self.debits, self.credits = [], []
+        self.pressed_one = -FOREVER
         self.bills = itertools.count(1)
 
     def respond(self, request):
@@ -375,8 +376,12 @@ class PayingCall:
     async def say(self, words, ways=("speak", "speak", "speak", "type", "key")):
         call, began, way = self.call, self.call.now, self.random.choice(ways)
         if way == "key" and words in ("yes", "hello"):
-            for key in self.random.choice(["1", "1#"] if words == "yes" else ["#", "77"]):
+            keys = self.random.choice(["1", "1#"] if words == "yes" else ["#", "77"])
+            for key in keys:
                 call.send(Keypad(key))
+            if keys == "#" and began - self.pressed_one < 2:
+                words = "yes"  # it only ends that entry
+            self.pressed_one = began if keys == "1" else -FOREVER
         elif way == "type" and words != "lost":
             call.send(words)
         else:
