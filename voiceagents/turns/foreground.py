@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Callable, Collection
 from heapq import nlargest
 from itertools import takewhile
-from statistics import fmean, median
+from statistics import median
 
 from voiceagents.turns.background import HOLD, MEMORY, Background, Block, estimate
 
@@ -108,7 +108,7 @@ class Foreground:
         """Whether a window of this mean square and VAD score may be the caller."""
         self._clock += seconds
         self._powers.append(power)
-        level = 10 * math.log10(fmean(self._powers) + 1)
+        level = 10 * math.log10(sum(self._powers) / len(self._powers) + 1)
         self._background.measure(level, seconds)
         clear, passes = score >= self._sure, self._passes(level, score)
         if passes and score >= self._trace:
@@ -117,8 +117,9 @@ class Foreground:
             self._ignored_at = self._clock
         others = self._background.now.talks or self._clock - self._ignored_at < RECENTLY
         self.background_for = self.background_for + seconds if others and not passes else 0.0
-        block = self._block
-        self._block = Block(max(block.peak, level), block.clear or clear, block.admitted or passes)
+        peak, was_clear, admitted = self._block
+        if level > peak or clear > was_clear or passes > admitted:
+            self._block = Block(max(peak, level), was_clear or clear, admitted or passes)
         if self._clock - self._block_began >= BLOCK:
             self._end_block()
         return passes
@@ -159,30 +160,34 @@ class Foreground:
             return False
         background, now, bar = self._background.now, self._clock, self._bar()
         clear = score >= self._sure and not background.talks
-        over_murmur = min(self._loudest - APART, self._background.floor + OVER_FLOOR)
-        if level >= bar or (clear and level > over_murmur):
+        if level >= bar or (clear and level > self._over_murmur):
             self._stood_out_at = self._passed_at = now
         elif level >= max(bar - SAG, background.bar) and now - self._stood_out_at <= PHRASE_END:
             self._passed_at = now
         return now - self._passed_at <= (HANGOVER if self._turn is not None else 0.0)
 
+    @property
+    def _over_murmur(self) -> float:
+        return min(self._loudest - APART, self._background.floor + OVER_FLOOR)
+
     def _bar(self) -> float:
         """The level at which any sound stands out."""
         background = self._background.now
-        if not self._loudest:
+        if not (loudest := self._loudest):
             return background.bar
         more = TO_BEGIN if self._turn is None and not self._just_after else 0.0
         bar = background.level + OVER_TALK + more if background.talks else background.bar
-        return min(bar, self._loudest - NEAR + more)
+        return min(bar, loudest - NEAR + more)
 
     def _too_faint(self, level: float, score: float) -> bool:
-        depth = ASIDE if self._just_after else FAR
-        if level >= self._softest - depth:
-            return False
         # A voice that began over the agent does not become the caller's when the agent stops.
         goes_on = self._clock - self._faint_at < RECENTLY
+        if score < self._trace and not goes_on:
+            return False
+        if level >= self._softest - (ASIDE if self._just_after else FAR):
+            return False
         if score < self._trace:
-            return goes_on
+            return True
         faint = goes_on or self._agent_talks()
         if faint and level >= self._background.now.bar:
             self._faint_at = self._clock

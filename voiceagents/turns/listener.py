@@ -200,7 +200,8 @@ class Listener:
             self.handle(s.Judged(verdict))
 
     def _keep(self, seconds: float) -> None:
-        while self._recent and len(self._recent) * self._recent[0].duration > seconds:
+        most = seconds / self._recent[0].duration
+        while len(self._recent) > most:
             self._recent.popleft()
 
     def handle(self, signal: s.Signal, at: float = 0.0) -> None:
