@@ -324,3 +324,15 @@ async def test_agents_that_speak_on_entering_cannot_pass_the_caller_round_for_ev
         await call.ask("help again")
     assert 2 <= first <= 8 and len(call.of(HandoffEvent)) == 2 * first
     assert call.transcript[-1] == ("assistant", "Here.")
+
+
+@on_virtual_time
+async def test_keys_pressed_before_speech_that_was_lost_do_not_stand_for_it():
+    async with Bank(delay=1.5, stt=Deaf()) as call:
+        await call.say("pay my bill")
+        await call.pause(0.6)
+        call.send(Keypad("7"))
+        await call.say("no")
+        await call.pause(15)
+        assert [error.source for error in call.errors] == ["stt"]
+    assert call.steps == []

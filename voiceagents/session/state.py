@@ -73,6 +73,7 @@ class CallState:
         self.remarks = 0  # turns that may have changed what the caller wants
         self.lost_speech = False  # it could not be transcribed, and has yet to be asked for again
         self.tool_rounds = 0  # since the caller's turn, or since the agent was last at rest
+        self._lost_at = 0.0
         self._counted = Usage()
         self._inputs_open: set[str] = set()
         self._work: dict[asyncio.Task[Any], int] = {}  # each with the depth of its agent
@@ -117,18 +118,19 @@ class CallState:
         (self._inputs_open.add if is_open else self._inputs_open.discard)(name)
         self.changed()
 
-    def count_turn(self) -> None:
+    def count_turn(self, ended: float) -> None:
         """A claimed turn is a remark only if its claimant says so."""
         self.turns += 1
         self.remarks += not self.claim
-        self.lost_speech, self.tool_rounds = False, 0
+        self.lost_speech &= ended < self._lost_at  # keys can be older than the speech that was lost
+        self.tool_rounds = 0
         self.changed()
 
     def count_remark(self) -> None:
         self.remarks += 1
 
     def lose_speech(self) -> None:
-        self.lost_speech = True
+        self.lost_speech, self._lost_at = True, self.scope.loop.time()
         if self.claim:
             self.claim.lose_speech()
 

@@ -96,7 +96,7 @@ class Turns:
         if state.claim:
             claimed = ClaimedTurn(message.text, message.speaker, via, *span, speech.last_heard)
             state.claim.add(claimed)
-        state.count_turn()
+        state.count_turn(ended=span[1])
         speech.timer.turn_ended(stopwatch, claimed=claimed is not None)
         entry = UserMessage(message, continues)
         turn = Turn(state, speech, self._replies, self._policies, entry, ahead, claimed)
