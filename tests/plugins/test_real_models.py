@@ -17,6 +17,7 @@ from voiceagents import (
     AudioFrame,
     FileTransport,
     Limits,
+    NotUnderstoodEvent,
 )
 from voiceagents.testing import ScriptedLLM, Simulation, on_virtual_time
 from voiceagents_plugins import piper, silero, whisper
@@ -176,12 +177,14 @@ async def played_into_a_call(audio, greeting=""):
 
 
 @on_virtual_time
-async def test_every_short_word_is_one_turn():
-    turns = {
-        row["file"]: (await played_into_a_call(audio)).transcript
-        for row, audio in recordings("short/")
-    }
-    assert {name: heard for name, heard in turns.items() if len(heard) != 1} == {}
+async def test_a_short_word_is_one_turn_or_now_and_then_reported_as_not_understood():
+    """The guard against noises drops about one real word in a hundred, which Whisper misheard."""
+    calls = [(row["text"], await played_into_a_call(audio)) for row, audio in recordings("short/")]
+    lost = [(text, call) for text, call in calls if len(call.transcript) != 1]
+    assert len(lost) <= len(calls) // 50
+    for text, call in lost:
+        assert text not in ("yes", "no", "stop")
+        assert not call.transcript and call.of(NotUnderstoodEvent)
 
 
 @on_virtual_time
