@@ -3,7 +3,9 @@
 import copy
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
+
+import voiceagents
 
 M = TypeVar("M")
 
@@ -65,3 +67,22 @@ class ConnectedCopies(Copies):
         self._users = set() if model is self._original else self._users - {id(model)}
         if not self._users and set(self._requests) <= {id(model)}:
             await self._close()
+
+
+class ConnectedVoice(voiceagents.TTS):
+    """A vendor's voice that takes the call's language, unless it was given one of its own."""
+
+    def __init__(self, close: Callable[[], Awaitable[None]], *, follows_call: bool) -> None:
+        self._follows_call = follows_call
+        self._copies = ConnectedCopies(self, close)
+
+    def for_language(self, language: str) -> Self:
+        if not self._follows_call or language == AUTO:
+            return self
+        return self._copies.get(self, language, type(self)._speak_in)
+
+    def _speak_in(self, language: str) -> None:
+        self.language = language
+
+    async def aclose(self) -> None:
+        await self._copies.release(self)

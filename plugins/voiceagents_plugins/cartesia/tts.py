@@ -6,9 +6,8 @@ import re
 import ssl
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from contextlib import aclosing, asynccontextmanager
-from typing import Any, Self, cast
+from typing import Any, cast
 
-import voiceagents
 from voiceagents import AudioFrame, ConfigError, Word
 from voiceagents.toolkit import (
     TIMEOUT,
@@ -21,7 +20,7 @@ from voiceagents.toolkit import (
     credentials,
 )
 from voiceagents_plugins._extras import require
-from voiceagents_plugins._languages import AUTO, ConnectedCopies, bare
+from voiceagents_plugins._languages import ConnectedVoice, bare
 from voiceagents_plugins.cartesia.passage import RATE, Passage
 
 URL = "wss://api.cartesia.ai"
@@ -34,7 +33,7 @@ _LAUGH = re.compile(r"laugh|chuckl|giggl", re.IGNORECASE)
 _VOICE_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
-class TTS(voiceagents.TTS):
+class TTS(ConnectedVoice):
     """`model` may be a voice's id instead, so that "cartesia:ID" names a voice.
 
     With `ssml`, Cartesia obeys tags in the text.
@@ -77,24 +76,16 @@ class TTS(voiceagents.TTS):
             "output_format": {"container": "raw", "encoding": "pcm_s16le", "sample_rate": RATE},
         }
         self._fields = {name: value for name, value in fields.items() if value is not None}
-        self._follows_call = not language and "language" not in (extra_body or {})
-        self._copies = ConnectedCopies(self, self._pool.aclose)
-
-    def for_language(self, language: str) -> Self:
-        if not self._follows_call or language == AUTO:
-            return self
-        return self._copies.get(self, language, TTS._speak_in)
+        chosen = language or "language" in (extra_body or {})
+        super().__init__(self._pool.aclose, follows_call=not chosen)
 
     def _speak_in(self, language: str) -> None:
-        self.language = language
+        super()._speak_in(language)
         self._fields = {**self._fields, "language": bare(language)}
 
     async def load(self) -> None:
         async with self._copies.used_by(self):
             await self._pool.check()
-
-    async def aclose(self) -> None:
-        await self._copies.release(self)
 
     async def stream(self, text: AsyncIterator[str]) -> AsyncGenerator[AudioFrame | Word, None]:
         tapes, seconds = Channel[Tape[str]](), 0.0

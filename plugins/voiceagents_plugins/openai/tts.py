@@ -4,12 +4,11 @@ import asyncio
 import re
 import time
 from collections.abc import AsyncGenerator, Mapping
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
-import voiceagents
 from voiceagents import AudioFrame, ConfigError, ModelError
 from voiceagents.toolkit import error_summary, has_words
-from voiceagents_plugins._languages import AUTO, ConnectedCopies
+from voiceagents_plugins._languages import ConnectedVoice
 from voiceagents_plugins.openai.address import Address
 from voiceagents_plugins.openai.server import Answer, Server
 from voiceagents_plugins.openai.wav import Decoder, Format
@@ -21,7 +20,7 @@ _WELL_AHEAD_SECONDS, _GATHER_SECONDS = 0.4, 0.15
 _PLAYABLE = re.compile(r"^$|wav|pcm|l16|raw|octet-stream")
 
 
-class TTS(voiceagents.TTS):
+class TTS(ConnectedVoice):
     """`sample_rate` is used only for bare PCM from a server that does not state its rate.
 
     With `language`, prices, times and codes are spelt out before they are sent. `reads_tags` and
@@ -67,25 +66,13 @@ class TTS(voiceagents.TTS):
             **(extra_body or {}),
         }
         self._fields = {name: value for name, value in fields.items() if value is not None}
-        self._follows_call = not language
-        self._copies = ConnectedCopies(self, self._server.aclose)
-
-    def for_language(self, language: str) -> Self:
-        if not self._follows_call or language == AUTO:
-            return self
-        return self._copies.get(self, language, TTS._speak_in)
-
-    def _speak_in(self, language: str) -> None:
-        self.language = language
+        super().__init__(self._server.aclose, follows_call=not language)
 
     async def load(self) -> None:
         self._check_model()
         async with self._copies.used_by(self):
             # A reply has the LLM's stream, this sentence and the next one under way together.
             await self._server.load(connections=3)
-
-    async def aclose(self) -> None:
-        await self._copies.release(self)
 
     async def synthesize(self, text: str) -> AsyncGenerator[AudioFrame, None]:
         self._check_model()

@@ -4,12 +4,11 @@ import json
 import uuid
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from typing import Any, Self
+from typing import Any
 
-import voiceagents
 from voiceagents import AudioFrame, ConfigError, ModelError
 from voiceagents.toolkit import TIMEOUT, Link, PCMDecoder, Pool, ServiceError, has_words
-from voiceagents_plugins._languages import AUTO, ConnectedCopies
+from voiceagents_plugins._languages import ConnectedVoice
 from voiceagents_plugins.openai.address import Address
 from voiceagents_plugins.openai_realtime.session import FORMAT, RATE, Realtime, failure
 from voiceagents_plugins.openai_realtime.verbatim import begins, hopeless, matches
@@ -26,7 +25,7 @@ STRAYED = (
 )
 
 
-class TTS(voiceagents.TTS):
+class TTS(ConnectedVoice):
     """`instructions` describe the manner of speaking.
 
     With `language`, prices, times and codes are spelt out before they are sent.
@@ -65,23 +64,11 @@ class TTS(voiceagents.TTS):
         address = Address.resolve(base_url, api_key)
         self._service = Realtime(address, {"model": model}, session, timeout)
         self._pool = Pool(self._service, spare=self.concurrency)
-        self._follows_call = not language
-        self._copies = ConnectedCopies(self, self._pool.aclose)
-
-    def for_language(self, language: str) -> Self:
-        if not self._follows_call or language == AUTO:
-            return self
-        return self._copies.get(self, language, TTS._speak_in)
-
-    def _speak_in(self, language: str) -> None:
-        self.language = language
+        super().__init__(self._pool.aclose, follows_call=not language)
 
     async def load(self) -> None:
         async with self._copies.used_by(self):
             await self._pool.check()
-
-    async def aclose(self) -> None:
-        await self._copies.release(self)
 
     async def synthesize(self, text: str) -> AsyncGenerator[AudioFrame, None]:
         if has_words(text):
