@@ -18,7 +18,7 @@ from voiceagents.store.blanking import Blanker
 from voiceagents.store.calls import indexed
 from voiceagents.store.database import Database
 from voiceagents.store.journal import Journal, Unsaved
-from voiceagents.turns.options import TurnOptions
+from voiceagents.turns.options import DEFAULT_TURN
 from voiceagents.turns.signals import Command, Signal
 
 
@@ -54,7 +54,7 @@ class Recorder(Observer):
     def start(self, began: float, report: Callable[[str, Exception], None]) -> None:
         assert self._session.transport
         details = self._session.transport.details
-        turn = self._session.options.get("turn") or TurnOptions()
+        turn = self._session.options.get("turn") or DEFAULT_TURN
         self._began = began
         header = {
             "id": uuid.uuid4().hex,

@@ -17,7 +17,6 @@ from voiceagents.turns.cues import made_of, words_of
 YES_KEY = "1"
 LONGEST = 300  # characters: nobody agrees at greater length
 
-_ASKS = re.compile(r"[?¿؟]")
 _TRAILS_OFF = re.compile(r"(?:\.\.\.|[,、—–-]|\b(?:u[hm]+|erm?)\W*)\s*$", re.IGNORECASE)
 
 
@@ -52,7 +51,7 @@ def meaning_of(
         return Meaning.NO
     if keys and made_of(text, courtesies):
         return Meaning.YES
-    doubts = bool(_ASKS.search(text) or _TRAILS_OFF.search(text))
+    doubts = bool(listed_answers.ASKS.search(text) or _TRAILS_OFF.search(text))
     doubts |= any(unicodedata.category(each) == "So" for each in text)  # an emoji
     polite = made_of(text, courtesies)
     listed = not polite and made_of(text, [*yes_phrases, *courtesies])

@@ -23,7 +23,7 @@ _ALTERING = {
     "refund",
     "reverse",
 }
-_ASKS = re.compile(r"[?¿؟]")
+ASKS = re.compile(r"[?¿؟]")
 
 
 class Reading:
@@ -78,7 +78,7 @@ class Reading:
         numbers = {word for word in rest.split() if word.isdigit() or word in language.digits}
         values = {language.digits.get(word, word) for word in numbers}
         new = values - set(re.findall(r"\d+", self._details))
-        asks = _ASKS.search(self._text) and len(rest.split()) > 1
+        asks = ASKS.search(self._text) and len(rest.split()) > 1
         return bool(new or asks or _holds(rest, language.objections))
 
 

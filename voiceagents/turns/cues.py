@@ -48,9 +48,8 @@ def words_of(text: str) -> list[str]:
     return _WORD.findall(kept)
 
 
-phrase_words = lru_cache(maxsize=2048)(
-    words_of
-)  # only for options' phrases, never a caller's words
+# Only for options' phrases, never a caller's words.
+phrase_words = lru_cache(maxsize=2048)(words_of)
 
 
 def last_sentence(text: str) -> str:

@@ -38,7 +38,7 @@ def is_backchannel(text: str, backchannels: Collection[str]) -> bool:
     """Nothing but those phrases, in any order and number, however they are spelt."""
     words, phrases = words_of(text), tuple(backchannels)
     if refusals_as_no(text) != text:
-        return words in map(words_of, phrases)
+        return words in map(phrase_words, phrases)
     reached = {0}
     for start in range(len(words)):
         if start in reached:
