@@ -81,6 +81,7 @@ from voiceagents.models.worker import Worker
 from voiceagents.server.asgi import asgi_app
 from voiceagents.server.options import ServerLimits
 from voiceagents.server.run import serve
+from voiceagents.session.after_call import CallSummary
 from voiceagents.session.app import VoiceApp
 from voiceagents.session.handles import Handle, SpeechHandle
 from voiceagents.session.limits import Limits
@@ -154,6 +155,7 @@ __all__ = [
     "BlockedError",
     "CallDetails",
     "CallRecord",
+    "CallSummary",
     "ChatContext",
     "ChatItem",
     "ChatMessage",

@@ -1,0 +1,1 @@
+"""Simulated callers, and checks on what the agent did."""

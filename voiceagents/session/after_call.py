@@ -1,0 +1,17 @@
+"""What an app is told once a call is over."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from voiceagents.chat import ChatContext
+from voiceagents.events import Usage
+from voiceagents.transports.base import CallDetails
+
+
+@dataclass(frozen=True)
+class CallSummary:
+    details: CallDetails
+    reason: str
+    history: ChatContext
+    userdata: Any
+    usage: Usage

@@ -1,0 +1,1 @@
+"""Ready-made tasks that collect one value from the caller."""
