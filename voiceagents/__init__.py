@@ -41,6 +41,7 @@ from voiceagents.events import (
     AgentCaptionEvent,
     AgentMessageEvent,
     AgentStateEvent,
+    AppMessageEvent,
     ApprovalEvent,
     ApprovalRequestEvent,
     ChildEvent,
@@ -93,6 +94,7 @@ from voiceagents.tools.approval import ApprovalRequest
 from voiceagents.tools.tool import Tool, Toolset, tool
 from voiceagents.transports.audio_files import read_audio, write_wav
 from voiceagents.transports.base import (
+    AppMessage,
     Away,
     CallDetails,
     Hush,
@@ -145,6 +147,8 @@ __all__ = [
     "AgentSession",
     "AgentStateEvent",
     "AgentTask",
+    "AppMessage",
+    "AppMessageEvent",
     "ApprovalEvent",
     "ApprovalRequest",
     "ApprovalRequestEvent",

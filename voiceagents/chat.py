@@ -142,6 +142,8 @@ class ToolSpec(WellFormed):
 class TokenUsage:
     input_tokens: int = 0
     output_tokens: int = 0
+    cached_tokens: int = 0
+    """Those of `input_tokens` that the provider read from its cache."""
 
 
 @dataclass(frozen=True, slots=True)

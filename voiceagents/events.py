@@ -208,6 +208,15 @@ class OutputEvent(Event):
 
 
 @dataclass(frozen=True)
+class AppMessageEvent(Event):
+    """JSON data between the app and the caller's page. It is no part of the conversation."""
+
+    type = "app_message"
+    data: Any
+    sender: Literal["caller", "agent"]
+
+
+@dataclass(frozen=True)
 class ChildEvent(Event):
     """An event of a delegate's session, at any depth. A session's id is that of its call."""
 

@@ -237,6 +237,9 @@ class Agent:
     def on_idle(self, ctx: AgentContext, count: int) -> Any:
         """Nobody has spoken for `Limits.idle`, for the `count`th time since the caller's turn."""
 
+    def on_app_message(self, ctx: AgentContext, data: Any) -> Any:
+        """The caller's page has sent this. Messages are handled one at a time, in order."""
+
     def augment(self, ctx: AgentContext, chat: ChatContext) -> Any:
         """Edit `chat`, or return text to add, for this reply. It runs in each draft, so it must
         be safe to repeat."""

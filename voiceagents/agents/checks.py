@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from voiceagents.agents.agent import Agent
 
 HOOKS = (
-    *("on_enter", "on_exit", "on_user_turn_completed", "on_idle", "augment"),
+    *("on_enter", "on_exit", "on_user_turn_completed", "on_idle", "on_app_message", "augment"),
     *("on_before_run", "on_after_run"),
 )
 APOLOGIES = ("apology", "delay_apology", "result_apology")

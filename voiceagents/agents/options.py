@@ -68,6 +68,7 @@ class AgentOptions(TypedDict, total=False):
     on_before_run: Callable[["AgentContext"], object]
     on_after_run: Callable[["AgentContext", Any], object]
     on_idle: Callable[["AgentContext", int], object]
+    on_app_message: Callable[["AgentContext", Any], object]
     augment: Callable[["AgentContext", Any], object]
     stt_node: Node
     llm_node: Node

@@ -28,6 +28,7 @@ from voiceagents.session.pipeline.reply import ReplyRunner
 from voiceagents.session.pipeline.speech import SpeechQueue
 from voiceagents.session.pipeline.turn import Turns
 from voiceagents.session.pipeline.watchdog import Watchdog
+from voiceagents.session.policies.app_messages import AppMessages
 from voiceagents.session.policies.approvals import Approvals
 from voiceagents.session.policies.fillers import Fillers
 from voiceagents.session.policies.guardrails import GuardrailGuard
@@ -40,7 +41,7 @@ from voiceagents.session.scope import Job
 from voiceagents.session.stack import AgentStack
 from voiceagents.session.state import CallPhase, CallState
 from voiceagents.streams import closing
-from voiceagents.transports.base import Talker
+from voiceagents.transports.base import AppMessage, Talker
 
 T = TypeVar("T")
 
@@ -101,6 +102,7 @@ class Call:
         self.input = UserInput(state, self.speech, apologies, self._turns, self.guard)
         self._watchdog = Watchdog(state, self.speech, apologies)
         self._timers = Timers(state, self.speech, self.input.end_turn)
+        self._messages = AppMessages(state)
         self._scope.set(current_call, self)
 
     def responder(self, active: ActiveAgent) -> Responder:
@@ -178,6 +180,8 @@ class Call:
                         if seconds := stage.kept_back:
                             self._scope.observers.tell(methodcaller("kept_back", seconds))
                         await self.input.listener.hear(cleaned)
+                    elif isinstance(item, AppMessage):
+                        self._messages.take(item.data)
                     else:
                         self.input.take(item)
             self._end("hang_up")

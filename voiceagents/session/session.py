@@ -20,7 +20,15 @@ from voiceagents.agents.prompts import PromptChanges, PromptConfig
 from voiceagents.agents.templates import folder
 from voiceagents.chat import ChatContext, ChatRequest
 from voiceagents.errors import ConfigError, describe
-from voiceagents.events import ClosedEvent, ConfigUpdateEvent, ErrorEvent, Event, OnEvent, Usage
+from voiceagents.events import (
+    AppMessageEvent,
+    ClosedEvent,
+    ConfigUpdateEvent,
+    ErrorEvent,
+    Event,
+    OnEvent,
+    Usage,
+)
 from voiceagents.session.call import Call
 from voiceagents.session.gate import current_gate
 from voiceagents.session.handles import Handle, SpeechHandle
@@ -29,6 +37,7 @@ from voiceagents.session.language import LanguageFollower
 from voiceagents.session.observer import Observer
 from voiceagents.session.options import SessionOptions, check_mode, check_names
 from voiceagents.session.pipeline.snapshot import prompt_for
+from voiceagents.session.policies.app_messages import as_json
 from voiceagents.session.policies.approvals import REFUSED
 from voiceagents.session.resources import AppResources, shared_by_lone_sessions
 from voiceagents.session.scope import CallScope
@@ -265,6 +274,11 @@ class AgentSession:
             interruptible,
             release_turn.get(),
         )
+
+    def send_message(self, data: object) -> Handle:
+        """Send JSON data to the caller's page. It is not spoken, and the LLM does not see it."""
+        event = AppMessageEvent(as_json(data), "agent")
+        return self._instantly(lambda call: call.state.scope.emit(event))
 
     def interrupt(self) -> Handle:
         """Stop all speech and replies, protected or not. Running tools go on."""

@@ -60,7 +60,14 @@ class Hush:
     """The caller asks the agent to stop talking, with a button and not with words."""
 
 
-Input = AudioFrame | str | KeepTurn | Away | Keypad | Talker | Hush
+@dataclass(frozen=True, slots=True)
+class AppMessage:
+    """JSON data from the caller's own page or program. It goes to `on_app_message`, not the LLM."""
+
+    data: Any
+
+
+Input = AudioFrame | str | KeepTurn | Away | Keypad | Talker | Hush | AppMessage
 """Audio at any rate and channel count, a typed turn, or a signal."""
 
 
