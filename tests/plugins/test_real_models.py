@@ -160,8 +160,9 @@ def test_the_retrieval_example_gives_the_model_the_matching_note():
     assert "town hall" in prompt and "Sundays" not in prompt
 
 
-def test_the_embedded_llm_refuses_an_agent_with_tools_at_start():
-    result = run("chat", EXAMPLES / "restaurant.py", typed="Book a table.\n")
+def test_an_llm_that_cannot_call_tools_refuses_an_agent_with_tools_at_start():
+    llm = "--llm", "local:HuggingFaceTB/SmolLM2-135M-Instruct"
+    result = run("chat", EXAMPLES / "restaurant.py", *llm, typed="Book a table.\n")
     assert (result.returncode, result.stdout) == (1, "")
     assert "cannot call tools" in result.stderr
 

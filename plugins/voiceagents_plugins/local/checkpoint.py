@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from voiceagents import ModelError
 from voiceagents_plugins._files import model_folder
 
-FAMILIES = ("llama", "mistral", "qwen2", "qwen3", "smollm3")
+FAMILIES = ("granitemoehybrid", "llama", "smollm3")
 SETTINGS = ("config.json", "generation_config.json", "tokenizer*.json", "chat_template.jinja")
 WEIGHTS = ("model*.safetensors", "model.safetensors.index.json")
 USE_A_SERVER = "serve it with Ollama or vLLM and use openai:MODEL with OPENAI_BASE_URL"
@@ -29,6 +29,10 @@ class Shape:
     """Radians a position, for each pair of rotary dimensions."""
     rotary: tuple[int, ...]
     """For each layer, 1 if it applies them."""
+    embedding_scale: float
+    attention_scale: float
+    residual_scale: float
+    score_scale: float
 
 
 def find(name: str) -> tuple[Path, Shape]:
@@ -80,33 +84,36 @@ def _shape(name: str, config: dict[str, Any]) -> Shape:
     rope = config.get("rope_parameters") or config.get("rope_scaling") or {}
     scaling = rope.get("rope_type") or rope.get("type") or "default"
     activation = config.get("hidden_act", "silu")
-    if scaling not in ("default", "llama3") or activation != "silu":
+    needs = {
+        f"{scaling} rope scaling": scaling != "default",
+        f"{activation} activation": activation != "silu",
+        "Mamba layers": "mamba" in (config.get("layer_types") or ()),
+        "a mixture of experts": config.get("num_local_experts"),
+        "biases": config.get("attention_bias") or config.get("mlp_bias"),
+        "a sliding window": config.get("sliding_window") and config.get("use_sliding_window", True),
+    }
+    if lacking := [feature for feature, needed in needs.items() if needed]:
         raise ModelError(
-            f"The local plugin cannot run '{name}' ({scaling} rope scaling, {activation} "
-            f"activation). Name another model, or {USE_A_SERVER}."
+            f"The local plugin cannot run '{name}', which has {' and '.join(lacking)}. "
+            f"Name another model, or {USE_A_SERVER}."
         )
 
     heads = config["num_attention_heads"]
     head_size = config.get("head_dim") or config["hidden_size"] // heads
     theta = float(rope.get("rope_theta") or config.get("rope_theta", 10_000))
     frequencies = theta ** -(np.arange(0, head_size, 2, dtype=np.float64) / head_size)
-    if scaling == "llama3":
-        turns = frequencies * rope["original_max_position_embeddings"] / (2 * np.pi)
-        low, high = rope["low_freq_factor"], rope["high_freq_factor"]
-        unscaled = np.clip((turns - low) / (high - low), 0, 1)
-        frequencies *= unscaled + (1 - unscaled) / rope["factor"]
-
-    positions = config["max_position_embeddings"]
-    # Inside its window, sliding attention is ordinary attention.
-    if config.get("sliding_window") and config.get("use_sliding_window", True):
-        positions = min(positions, config["sliding_window"])
+    rotary = int(config.get("position_embedding_type", "rope") == "rope")
     return Shape(
         layers=config["num_hidden_layers"],
         heads=heads,
         kv_heads=config.get("num_key_value_heads") or heads,
         head_size=head_size,
-        positions=positions,
+        positions=config["max_position_embeddings"],
         epsilon=config["rms_norm_eps"],
         frequencies=frequencies,
-        rotary=tuple(config.get("no_rope_layers") or [1] * config["num_hidden_layers"]),
+        rotary=tuple(config.get("no_rope_layers") or [rotary] * config["num_hidden_layers"]),
+        embedding_scale=config.get("embedding_multiplier", 1.0),
+        attention_scale=config.get("attention_multiplier", head_size**-0.5),
+        residual_scale=config.get("residual_multiplier", 1.0),
+        score_scale=1 / config.get("logits_scaling", 1.0),
     )

@@ -24,7 +24,8 @@ Floats = NDArray[np.float32]
 def convert(files: Sequence[Path], shape: Shape, bits: int, target: Path) -> None:
     tensors = _Tensors(files)
     # Looked up outside the graph, from a mapped file: only the rows in use take memory.
-    np.save(target / EMBEDDINGS, tensors.stored("model.embed_tokens.weight").astype(np.float16))
+    embeddings = tensors.joined(["model.embed_tokens.weight"]) * shape.embedding_scale
+    np.save(target / EMBEDDINGS, embeddings.astype(np.float16))
     with (target / WEIGHTS).open("wb") as weights:
         _Graph(tensors, shape, bits, weights).build(target / GRAPH)
 
@@ -52,11 +53,9 @@ class _Tensors:
     def __contains__(self, name: str) -> bool:
         return name in self._files
 
-    def stored(self, name: str) -> NDArray[Any]:
-        return np.asarray(self._files[name].get_tensor(name))
-
     def joined(self, names: Sequence[str]) -> Floats:
-        return np.concatenate([self.stored(name) for name in names]).astype(np.float32)
+        stored = [self._files[name].get_tensor(name) for name in names]
+        return np.concatenate(stored).astype(np.float32)
 
 
 class _Graph(Graph):
@@ -72,11 +71,11 @@ class _Graph(Graph):
             layer = f"model.layers.{index}"
             attended = self._attention(self._norm(x, f"{layer}.input_layernorm"), index)
             x = self.op("Add", x, attended)
-            mixed = self._mlp(self._norm(x, f"{layer}.post_attention_layernorm"), f"{layer}.mlp")
+            mixed = self._mlp(self._norm(x, f"{layer}.post_attention_layernorm"), layer)
             x = self.op("Add", x, mixed)
         last = self._norm(self.op("Gather", x, self.integers(-1), axis=1), "model.norm")
         head = "lm_head" if "lm_head.weight" in self._tensors else "model.embed_tokens"
-        self.node("Identity", [self._linear(last, head)], ["logits"])
+        self.node("Identity", [self._linear(last, head, scale=shape.score_scale)], ["logits"])
 
         self.input("embedded", np.float32, 1, "tokens", "width")
         self.input("last_position", np.int32, 1)
@@ -89,41 +88,39 @@ class _Graph(Graph):
 
     def _attention(self, x: str, index: int) -> str:
         shape, name = self._shape, f"model.layers.{index}.self_attn"
-        if f"{name}.q_norm.weight" in self._tensors:
-            query, key, value = (self._linear(x, f"{name}.{part}_proj") for part in "qkv")
-            query = self._norm_heads(query, f"{name}.q_norm")
-            key = self._norm_heads(key, f"{name}.k_norm")
-        else:
-            query, key, value = self._linear(x, *(f"{name}.{part}_proj" for part in "qkv")), "", ""
+        packed = self._linear(x, *(f"{name}.{part}_proj" for part in "qkv"))
         past = f"past{2 * index}", f"past{2 * index + 1}"
         angles = ("cos", "sin") if shape.rotary[index] else ()
         self.node(
             "GroupQueryAttention",
-            [query, key, value, *past, "last_position", "length", *angles],
+            [packed, "", "", *past, "last_position", "length", *angles],
             [name, f"present{2 * index}", f"present{2 * index + 1}"],
             domain=RUNTIME,
             num_heads=shape.heads,
             kv_num_heads=shape.kv_heads,
             do_rotary=shape.rotary[index],
+            scale=float(shape.attention_scale),
         )
-        return self._linear(name, f"{name}.o_proj")
+        return self._linear(name, f"{name}.o_proj", scale=shape.residual_scale)
 
-    def _mlp(self, x: str, name: str) -> str:
-        gate, up = f"{name}.gate", f"{name}.up"
-        both = self._linear(x, f"{gate}_proj", f"{up}_proj")
-        self.node("Split", [both], [gate, up], axis=-1)
+    def _mlp(self, x: str, layer: str) -> str:
+        *first, last = (f"{layer}.mlp.{part}_proj" for part in ("gate", "up", "down"))
+        if f"{last}.weight" not in self._tensors:  # Granite stores the first two as one
+            *first, last = (f"{layer}.shared_mlp.{part}_linear" for part in ("input", "output"))
+        gate, up = f"{layer}.gate", f"{layer}.up"
+        self.node("Split", [self._linear(x, *first)], [gate, up], axis=-1)
         silu = self.op("Mul", gate, self.op("Sigmoid", gate))
-        return self._linear(self.op("Mul", silu, up), f"{name}.down_proj")
+        return self._linear(self.op("Mul", silu, up), last, scale=self._shape.residual_scale)
 
-    def _linear(self, x: str, *names: str) -> str:
+    def _linear(self, x: str, *names: str, scale: float = 1.0) -> str:
         """Layers that read the same input run as one, which wakes the threads once."""
         weight = self._tensors.joined([f"{name}.weight" for name in names])
         steps, scales = quantise(weight, self._bits)
-        y = self.op(
+        return self.op(
             "MatMulNBits",
             x,
             self.constant(steps),
-            self.constant(scales),
+            self.constant(scales * scale),
             domain=RUNTIME,
             N=weight.shape[0],
             K=weight.shape[1],
@@ -131,14 +128,7 @@ class _Graph(Graph):
             block_size=BLOCK,
             accuracy_level=4,  # integer arithmetic
         )
-        if f"{names[0]}.bias" not in self._tensors:
-            return y
-        return self.op("Add", y, self.constant(self._tensors.joined([f"{n}.bias" for n in names])))
 
     def _norm(self, x: str, name: str) -> str:
         scale = self.constant(self._tensors.joined([f"{name}.weight"]))
         return self.op("SimplifiedLayerNormalization", x, scale, epsilon=self._shape.epsilon)
-
-    def _norm_heads(self, x: str, name: str) -> str:
-        heads = self.op("Reshape", x, self.integers(0, 0, -1, self._shape.head_size))
-        return self.op("Reshape", self._norm(heads, name), self.integers(0, 0, -1))

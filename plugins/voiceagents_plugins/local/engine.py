@@ -2,36 +2,35 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from pathlib import Path
 from threading import Event
 
-import numpy as np
-from tokenizers import Tokenizer
 from tokenizers.decoders import DecodeStream
 
 from voiceagents import (
+    ChatRequest,
     LLMOutput,
     ModelError,
     Progress,
     TokenUsage,
     ToolCall,
-    ToolSpec,
     Truncated,
     VoiceAgentsError,
 )
 from voiceagents.toolkit import describe
 from voiceagents_plugins._files import converted
-from voiceagents_plugins._markup import MARKERS, Habit
+from voiceagents_plugins._markup import Habit
 from voiceagents_plugins.local import checkpoint, template
 from voiceagents_plugins.local.cache import PromptCache
 from voiceagents_plugins.local.convert import convert
-from voiceagents_plugins.local.markup import CALL, Parser
+from voiceagents_plugins.local.markup import Parser
 from voiceagents_plugins.local.network import Memory, Network
 from voiceagents_plugins.local.options import Options, Sampling
-from voiceagents_plugins.local.prompts import Message, Prompts
-from voiceagents_plugins.local.sampling import is_looping, sample
+from voiceagents_plugins.local.prompts import Prompts
+from voiceagents_plugins.local.sampling import is_looping
+from voiceagents_plugins.local.vocabulary import Vocabulary
+from voiceagents_plugins.local.writer import Writer
 
-PROMPT_STEP = 16
+PROMPT_STEP = 32
 """Tokens read in one step, which is the longest that another call or a cancellation waits."""
 
 CONTEXT_FULL = Truncated("The reply filled the model's context. Raise local.LLM(context=...).")
@@ -74,19 +73,9 @@ class Engine:
                 f"'{options.model}' has no chat template. "
                 "Name its Instruct version, or pass local.LLM(chat_template=...)."
             )
-        self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
-        self._tokenizer.no_truncation()
-        self._tokenizer.no_padding()
-        named = template.named_tokens(folder)
-        self.prompts = Prompts(template.compile_template(source, named), self._tokenizer)
-        self._ends = _listed_ends(folder) | {
-            self._tokenizer.token_to_id(named.get("eos_token", ""))
-        }
-        self._silent = {
-            number
-            for number, token in self._tokenizer.get_added_tokens_decoder().items()
-            if token.special and token.content not in (*MARKERS, CALL)
-        }
+        self._vocabulary = vocabulary = Vocabulary(folder)
+        compiled = template.compile_template(source, vocabulary.named)
+        self.prompts = Prompts(compiled, vocabulary.tokenizer)
         self._habit = Habit()
 
         weights = checkpoint.weight_files(folder)
@@ -100,14 +89,11 @@ class Engine:
         self._cache = PromptCache(shape, options.cache_mb * 2**20)
         self._network.read(Memory(shape), [0] * PROMPT_STEP)
 
-    def answer(
-        self, messages: list[Message], tools: Sequence[ToolSpec], sampling: Sampling
-    ) -> Answer:
-        return Answer(partial(self._steps, messages, tools, sampling))
+    def answer(self, request: ChatRequest, sampling: Sampling) -> Answer:
+        return Answer(partial(self._steps, request, sampling))
 
-    def _steps(
-        self, messages: list[Message], tools: Sequence[ToolSpec], sampling: Sampling, closed: Event
-    ) -> Steps:
+    def _steps(self, request: ChatRequest, sampling: Sampling, closed: Event) -> Steps:
+        vocabulary, messages, tools = self._vocabulary, request.messages(), request.tools
         reserved = min(sampling.max_tokens, self._context // 4)
         prompt = self.prompts.tokens(messages, tools, self._context - reserved)
         memory = self._cache.lease(prompt, closed)
@@ -116,33 +102,23 @@ class Engine:
             yield ()
 
         # Some templates open the reasoning themselves, whatever they are told.
-        ending = self._tokenizer.decode(prompt[-8:], skip_special_tokens=False)
-        parser = Parser(self.prompts.call_style if tools else None, self._habit, ending, messages)
+        parser = Parser(self._habit, vocabulary.decode(prompt[-8:]), messages)
 
         def offered(outputs: list[str | ToolCall]) -> list[str | ToolCall]:
             return [output for output in outputs if tools or isinstance(output, str)]
 
-        decoder, random = DecodeStream(skip_special_tokens=False), np.random.default_rng()
-        unread = prompt[done:]
-        written: list[int] = []
+        decoder = DecodeStream(skip_special_tokens=False)
+        writer, unread = Writer(vocabulary, request, sampling), prompt[done:]
         most = min(sampling.max_tokens, self._context - len(prompt))
-        while len(written) < most and not is_looping(written):
-            token = sample(self._network.read(memory, unread), sampling, random)
-            written += (unread := [token])
-            if token in self._ends:
-                break
-            text = None if token in self._silent else decoder.step(self._tokenizer, token)
-            outputs = offered(parser.feed(text or ""))
+        count, ended = 0, False
+        while count < most and not ended:
+            unread = writer.write(self._network.read(memory, unread))[: most - count]
+            count += len(unread)
+            ended = unread[-1] in vocabulary.ends or is_looping(writer.written)
+            shown = (t for t in unread if t not in vocabulary.silent and t not in vocabulary.ends)
+            text = "".join(decoder.step(vocabulary.tokenizer, token) or "" for token in shown)
+            outputs = offered(parser.feed(text))
             yield [*outputs, Progress()] if parser.busy else outputs
-        cut = len(written) == most and written[-1] not in self._ends
-        yield [*offered(parser.finish(cut=cut)), TokenUsage(len(prompt), len(written))]
-        if cut:
+        yield [*offered(parser.finish(cut=not ended)), TokenUsage(len(prompt), count)]
+        if not ended:
             yield [Truncated() if most == sampling.max_tokens else CONTEXT_FULL]
-
-
-def _listed_ends(folder: Path) -> set[int]:
-    ends: set[int] = set()
-    for name in ("config.json", "generation_config.json"):
-        listed = checkpoint.read_json(folder / name).get("eos_token_id")
-        ends.update([listed] if isinstance(listed, int) else listed or ())
-    return ends

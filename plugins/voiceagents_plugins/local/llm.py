@@ -15,7 +15,7 @@ from voiceagents_plugins.local.options import Options, Sampling
 if TYPE_CHECKING:
     from voiceagents_plugins.local.engine import Engine
 
-DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+DEFAULT_MODEL = "ibm-granite/granite-4.0-350m"
 
 
 class LLM(voiceagents.LLM):
@@ -34,7 +34,7 @@ class LLM(voiceagents.LLM):
         top_p: float = 0.9,
         top_k: int = 40,
         max_tokens: int = 200,
-        context: int = 2048,
+        context: int = 4096,
         cache_mb: int = 512,
         bits: Literal[4, 8] = 8,
         threads: int | None = None,
@@ -61,10 +61,10 @@ class LLM(voiceagents.LLM):
         if request.tools and not self.supports_tools:
             raise ConfigError(
                 f"'{self.model}' cannot call tools: its chat template has no form for them that "
-                "the local plugin reads. Use a model that can (local:HuggingFaceTB/SmolLM3-3B, "
-                "or openai:MODEL), or take the agent's tools away."
+                "the local plugin reads. Use a model that can (the default, or "
+                "openai:MODEL), or take the agent's tools away."
             )
-        with closing(engine.answer(request.messages(), request.tools, sampling)) as answer:
+        with closing(engine.answer(request, sampling)) as answer:
             while (outputs := await self._worker.run(answer.step)) is not None:
                 for output in outputs:
                     yield output
@@ -77,6 +77,6 @@ class LLM(voiceagents.LLM):
             from voiceagents_plugins.local.engine import Engine
 
             engine = Engine.load(self._options)
-            self.supports_tools = engine.prompts.call_style is not None
+            self.supports_tools = engine.prompts.supports_tools
             self._engine = engine
         return self._engine

@@ -1,35 +1,21 @@
-"""The forms of tool call that local models write, and the calls that they stand for."""
+"""Tool calls as local models write them, which is as JSON between two tags."""
 
 import json
 import re
 from collections.abc import Iterable, Mapping
-from enum import Enum, auto
 from typing import Any
 
 from voiceagents import ToolCall
 from voiceagents_plugins._markup import Habit, MarkupFilter, WrittenCall, cut_short
 
 CALL, END_CALL = "<tool_call>", "</tool_call>"
-_OPENER = re.compile(rf"\A(?:{CALL}|<\|python_tag\|>)")
-
-
-class CallStyle(Enum):
-    TAGGED = auto()
-    """JSON between <tool_call> tags, anywhere in the answer."""
-    BARE = auto()
-    """The whole answer is JSON, as Llama 3 writes it."""
 
 
 class Parser:
     def __init__(
-        self,
-        style: CallStyle | None,
-        habit: Habit,
-        prompt_end: str = "",
-        messages: Iterable[Mapping[str, object]] = (),
+        self, habit: Habit, prompt_end: str = "", messages: Iterable[Mapping[str, object]] = ()
     ) -> None:
-        first_call = "{" if style is CallStyle.BARE else ""
-        self._markup = MarkupFilter(habit, messages, prompt_end=prompt_end, first_call=first_call)
+        self._markup = MarkupFilter(habit, messages, prompt_end=prompt_end)
 
     @property
     def busy(self) -> bool:
@@ -46,7 +32,7 @@ class Parser:
 def _parsed(parts: list[str | WrittenCall]) -> list[str | ToolCall]:
     outputs: list[str | ToolCall] = []
     for part in parts:
-        outputs += [part] if isinstance(part, str) else _calls(_OPENER.sub("", part.text).strip())
+        outputs += [part] if isinstance(part, str) else _calls(part.text.removeprefix(CALL).strip())
     return outputs
 
 

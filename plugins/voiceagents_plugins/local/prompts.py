@@ -18,7 +18,7 @@ from voiceagents import (
     ToolSpec,
 )
 from voiceagents.toolkit import well_formed
-from voiceagents_plugins.local.markup import CALL, END_CALL, CallStyle
+from voiceagents_plugins.local.markup import CALL, END_CALL
 
 Message = dict[str, Any]
 
@@ -39,7 +39,7 @@ class Prompts:
         self._shows_calls = True  # the probe must see what the template does unaided
         probe = self._probe()
         self._shows_calls = "probe_argument" in probe
-        self.call_style = _call_style(probe)
+        self.supports_tools = _supports_tools(probe)
 
     def tokens(self, messages: list[Message], tools: Sequence[ToolSpec], limit: int) -> list[int]:
         """At most `limit` tokens, for which the oldest turns are left out."""
@@ -114,13 +114,10 @@ class Prompts:
             return ""
 
 
-def _call_style(probe: str) -> CallStyle | None:
+def _supports_tools(probe: str) -> bool:
     """Tools work if the model is shown them and their results, and calls them in a known form."""
-    if "probe_description" not in probe or "probe_result" not in probe:
-        return None
-    if re.search(rf'{CALL}\s*\[?\s*{{\s*"name"', probe):
-        return CallStyle.TAGGED
-    return CallStyle.BARE if re.search(r'\n{"name": "probe", "parameters"', probe) else None
+    shown = "probe_description" in probe and "probe_result" in probe
+    return shown and bool(re.search(rf'{CALL}\s*{{\s*"name"', probe))
 
 
 def _with_parsed_arguments(message: Message) -> Message:

@@ -16,11 +16,10 @@ from voiceagents import (
 )
 from voiceagents_plugins._markup import Habit
 from voiceagents_plugins.local import checkpoint
-from voiceagents_plugins.local.markup import CallStyle, Parser
+from voiceagents_plugins.local.markup import Parser
 from voiceagents_plugins.local.prompts import Prompts
 from voiceagents_plugins.local.template import compile_template
 
-TAGGED, BARE = CallStyle.TAGGED, CallStyle.BARE
 CALL = '<tool_call>\n{"name": "f", "arguments": {"a": 1}}\n</tool_call>'
 TOOLS = "{{ tools | tojson }}"
 TAGGED_CALL = "<tool_call>{{ c.function | tojson }}</tool_call>"
@@ -48,26 +47,24 @@ def prompt(tokenizer, source, items, tools=(), limit=1000):
 
 
 @pytest.mark.parametrize(
-    ("style", "written", "spoken", "calls"),
+    ("written", "spoken", "calls"),
     [
-        (None, "If a < b, <then> so.", "If a < b, <then> so.", []),
-        (None, f"<think>Hm. {CALL}</think>\n\nYes.", "Yes.", []),
-        (None, "<think>Never finished", "", []),
-        (TAGGED, "Stray</tool_call> and cut <tool_c", "Stray and cut ", []),
-        (TAGGED, f"Wait.{CALL}{CALL} Done.", "Wait. Done.", [("f", '{"a": 1}')] * 2),
-        (TAGGED, '<tool_call>[{"name": "f"}, {"name": "g"}]', "", [("f", "{}"), ("g", "{}")]),
-        (TAGGED, CALL.replace("1", "oops"), "", [("f", '{"a": oops}')]),
-        (TAGGED, '<tool_call>{"name": "f", "arguments": {"a": "cu', "", [("f", '{"a": "cu')]),
-        (TAGGED, "<tool_call>42</tool_call>", "", [("unknown", "42")]),
-        (BARE, ' {"name": "f", "parameters": {"a": 1}}', "", [("f", '{"a": 1}')]),
-        (BARE, '<|python_tag|>{"name": "f"}', "", [("f", "{}")]),
-        (BARE, "A set is {1, 2}.", "A set is {1, 2}.", []),
+        ("If a < b, <then> so.", "If a < b, <then> so.", []),
+        (f"<think>Hm. {CALL}</think>\n\nYes.", "Yes.", []),
+        ("<think>Never finished", "", []),
+        ("Stray</tool_call> and cut <tool_c", "Stray and cut ", []),
+        (f"Wait.{CALL}{CALL} Done.", "Wait. Done.", [("f", '{"a": 1}')] * 2),
+        ('<tool_call>[{"name": "f"}, {"name": "g"}]', "", [("f", "{}"), ("g", "{}")]),
+        (CALL.replace("1", "oops"), "", [("f", '{"a": oops}')]),
+        ('<tool_call>{"name": "f", "arguments": {"a": "cu', "", [("f", '{"a": "cu')]),
+        ("<tool_call>42</tool_call>", "", [("unknown", "42")]),
+        ("A set is {1, 2}.", "A set is {1, 2}.", []),
     ],
 )
 @given(cuts=st.sets(st.integers(0, 140)))
-def test_markup_is_never_spoken_however_the_tokens_fall(style, written, spoken, calls, cuts):
+def test_markup_is_never_spoken_however_the_tokens_fall(written, spoken, calls, cuts):
     edges = [0, *sorted(cuts), None]
-    parser = Parser(style, Habit())
+    parser = Parser(Habit())
     found = [
         out for i in range(len(cuts) + 1) for out in parser.feed(written[slice(*edges[i:][:2])])
     ]
@@ -77,25 +74,25 @@ def test_markup_is_never_spoken_however_the_tokens_fall(style, written, spoken, 
 
 
 def test_reasoning_that_the_template_opened_is_dropped():
-    assert Parser(None, Habit(), "assistant\n<think>\n").feed("Hm.</think> Yes.") == ["Yes."]
+    assert Parser(Habit(), "assistant\n<think>\n").feed("Hm.</think> Yes.") == ["Yes."]
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("source", "style"),
+    ("source", "supported"),
     [
-        (TOOLS + turns(TAGGED_CALL), TAGGED),
-        (TOOLS + '<tool_call>{"name": ...}</tool_call>' + turns(), TAGGED),
-        (TOOLS + turns(BARE_CALL), BARE),
-        (turns(), None),
-        ("{# tools #}" + turns(TAGGED_CALL), None),
-        (TOOLS + turns("<tool_call><function={{ c.function.name }}>"), None),
-        (TOOLS + turns(TAGGED_CALL).replace("messages", "messages if m.role != 'tool'"), None),
-        ("{% if tools %}{{ raise_exception('No tools.') }}{% endif %}" + turns(), None),
+        (TOOLS + turns(TAGGED_CALL), True),
+        (TOOLS + '<tool_call>{"name": ...}</tool_call>' + turns(), True),
+        (TOOLS + turns(BARE_CALL), False),
+        (turns(), False),
+        ("{# tools #}" + turns(TAGGED_CALL), False),
+        (TOOLS + turns("<tool_call><function={{ c.function.name }}>"), False),
+        (TOOLS + turns(TAGGED_CALL).replace("messages", "messages if m.role != 'tool'"), False),
+        ("{% if tools %}{{ raise_exception('No tools.') }}{% endif %}" + turns(), False),
     ],
 )
-def test_tool_support_is_found_by_running_the_template(tokenizer, source, style):
-    assert Prompts(compile_template(source, {}), tokenizer).call_style is style
+def test_tool_support_is_found_by_running_the_template(tokenizer, source, supported):
+    assert Prompts(compile_template(source, {}), tokenizer).supports_tools is supported
 
 
 @pytest.mark.slow
