@@ -17,6 +17,8 @@ class Limits:
     """With no transcript, token or audio for this long, the stage is given up: `apology`."""
     hook: float = 30.0
     """For `on_exit` and the hooks around a reply, and for a handoff's wait on `on_enter`."""
+    after_call: float = 300.0
+    """For `after_call`, and for an `on_close` that outlasts its call."""
     idle: float = 10.0
     """Silence from both sides for this long gives an `idle` event, and then another."""
     approval: float = 120.0

@@ -4,7 +4,7 @@ import asyncio
 import copy
 import inspect
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from contextvars import ContextVar
 from typing import Any, Self, TypedDict, Unpack, overload
 
@@ -21,6 +21,8 @@ from voiceagents.tools.time_limit import time_limit
 DEFAULT_TIMEOUT = 40.0  # seconds
 
 in_tool = ContextVar("in_tool", default=False)
+stubs = ContextVar[Mapping[str, Callable[[], Awaitable[Any]]]]("stubs")
+"""What runs in place of the tools of these names, in a simulated call."""
 
 
 class TimedOut(ToolError):
@@ -107,6 +109,8 @@ class Tool:
         token = in_tool.set(True)
         try:
             async with time_limit(self.timeout, late):
+                if stub := stubs.get({}).get(self.name):
+                    return await stub()
                 if isinstance(self._signature, ReadySchema):
                     work = invoke(self.function, arguments)
                 else:
