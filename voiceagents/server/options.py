@@ -1,10 +1,11 @@
 """What an operator can set."""
 
 import os
+import secrets
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, field, fields
-from typing import TYPE_CHECKING, TypedDict
-from urllib.parse import urlsplit
+from dataclasses import dataclass, field, fields, replace
+from typing import TYPE_CHECKING, Any, Self, TypedDict
+from urllib.parse import quote, urlsplit
 
 from voiceagents.errors import ConfigError
 from voiceagents.transports.base import CallDetails
@@ -16,6 +17,11 @@ Authorize = Callable[["HTTPConnection"], CallDetails | Awaitable[CallDetails | N
 
 SHORTEST_TOKEN = 16
 MAKE_A_TOKEN = "Set VOICEAGENTS_TOKEN to a random value, such as that of `openssl rand -hex 16`."
+SHORTEST_SIGNING_KEY = 32  # what RFC 7518 asks for HS256
+MAKE_A_SIGNING_KEY = (
+    f"Set VOICEAGENTS_SIGNING_KEY to a random value of {SHORTEST_SIGNING_KEY} characters or more, "
+    "such as that of `openssl rand -hex 32`."
+)
 
 
 @dataclass(frozen=True)
@@ -30,10 +36,16 @@ class ServerLimits:
     """Times real time. Thirty seconds may come at once, as they do after a network stall."""
     typed_characters: int = 4000
     typed_per_minute: float = 30.0
+    app_message_bytes: int = 64 * 1024
+    app_messages_per_second: float = 20.0
     unsent_bytes: int = 1024 * 1024
     """Held for a caller who does not read."""
     setup_seconds: float = 30.0
     """From connecting until the agent is chosen and its models are loaded."""
+    silent_seconds: float = 45.0
+    """For a caller to send their first audio, text or app message."""
+    dead_line_seconds: float = 7.0
+    """For which a connection may leave pings unanswered."""
     resume_seconds: float = 15.0
     """For which a call waits for a page that was refreshed or lost its network."""
     drain_seconds: float = 600.0
@@ -52,6 +64,8 @@ class ServerLimits:
 class ServerOptions(TypedDict, total=False):
     token: str | None
     """Callers must present it. Default: `VOICEAGENTS_TOKEN`."""
+    signing_key: str | None
+    """Lets in callers who bring a `call_token` made with it. Default: `VOICEAGENTS_SIGNING_KEY`."""
     authorize: Authorize | None
     """Your own login, in place of the token: the call's details, or None to refuse it."""
     public_url: str | None
@@ -60,24 +74,33 @@ class ServerOptions(TypedDict, total=False):
     """Other sites whose pages may call."""
     twilio_auth_token: str | None
     """Turns on phone calls. Default: `TWILIO_AUTH_TOKEN`."""
+    twilio_shared_key: str | None
+    """For accounts that sign webhooks with a shared key. Default: `TWILIO_SHARED_KEY`."""
+    developer_key: str | None
+    """Whoever presents it sees whole events. Default: `VOICEAGENTS_DEVELOPER_KEY`."""
     reveal: bool
-    """Show callers error messages, instructions, and tools' arguments and results."""
+    """Show every caller error messages, instructions, and tools' arguments and results."""
     metrics: bool
     """Serve Prometheus metrics at `/metrics`, to this machine or to the token. Default: True."""
     limits: ServerLimits
+
+
+def _secret(variable: str) -> Any:
+    return field(default_factory=lambda: os.getenv(variable), repr=False)
 
 
 @dataclass(frozen=True)
 class Settings:
     """`ServerOptions`, checked and with their defaults."""
 
-    token: str | None = field(default_factory=lambda: os.getenv("VOICEAGENTS_TOKEN"), repr=False)
+    token: str | None = _secret("VOICEAGENTS_TOKEN")
+    signing_key: str | None = _secret("VOICEAGENTS_SIGNING_KEY")
     authorize: Authorize | None = None
     public_url: str | None = None
     origins: Sequence[str] = ()
-    twilio_auth_token: str | None = field(
-        default_factory=lambda: os.getenv("TWILIO_AUTH_TOKEN"), repr=False
-    )
+    twilio_auth_token: str | None = _secret("TWILIO_AUTH_TOKEN")
+    twilio_shared_key: str | None = _secret("TWILIO_SHARED_KEY")
+    developer_key: str | None = _secret("VOICEAGENTS_DEVELOPER_KEY")
     reveal: bool = False
     metrics: bool = True
     limits: ServerLimits = ServerLimits()
@@ -85,6 +108,17 @@ class Settings:
     def __post_init__(self) -> None:
         if self.token and len(self.token) < SHORTEST_TOKEN:
             raise ConfigError(f"The token has under {SHORTEST_TOKEN} characters. {MAKE_A_TOKEN}")
+        if self.signing_key and len(self.signing_key) < SHORTEST_SIGNING_KEY:
+            raise ConfigError(f"The signing key is too short. {MAKE_A_SIGNING_KEY}")
+        if self.developer_key and len(self.developer_key) < SHORTEST_TOKEN:
+            raise ConfigError(
+                f"The developer key has under {SHORTEST_TOKEN} characters. Give a longer one."
+            )
+        if self.token and self.token in (self.signing_key, self.developer_key):
+            raise ConfigError(
+                "Callers know the token, so it cannot also be the signing key or the developer "
+                "key. Give each a value of its own."
+            )
         if isinstance(self.origins, str):
             raise ConfigError("origins is one string. Give a list of them.")
         for url in filter(None, [self.public_url, *self.origins]):
@@ -97,7 +131,24 @@ class Settings:
     @property
     def local_only(self) -> bool:
         """Nothing says who else may call, or that a proxy stands in front."""
-        return not (self.token or self.authorize or self.public_url)
+        return not (self.token or self.signing_key or self.authorize or self.public_url)
+
+    @property
+    def guarded(self) -> bool:
+        """There is a way to tell who may call, so the server may listen off loopback."""
+        return bool(self.token or self.signing_key or self.authorize or self.twilio_auth_token)
+
+    def with_developer_key(self) -> Self:
+        """A server that only this machine may call makes up a key, to print in its `link`."""
+        if self.developer_key or not self.local_only:
+            return self
+        return replace(self, developer_key=secrets.token_hex(16))
+
+    def link(self, url: str) -> str:
+        """What to log as the page's address. The log of a public server gets no secret."""
+        if self.developer_key and self.local_only:
+            return f"{url}/#developer={quote(self.developer_key, safe='')}"
+        return url
 
 
 def origin_of(url: str) -> str | None:
