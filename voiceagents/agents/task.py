@@ -20,6 +20,8 @@ class AgentTask(Agent, Generic[T]):
     """
 
     id = "task"
+    scripted = False
+    """It talks by a script, with no LLM."""
 
     @property
     def result_type(self) -> Any:

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from typing import Any
 
@@ -10,7 +10,10 @@ from voiceagents.agents.agent import Agent
 from voiceagents.agents.context import AgentContext
 from voiceagents.agents.guardrails import Guardrail
 from voiceagents.agents.options import Instructions
+from voiceagents.agents.prompt_builder import persona
 from voiceagents.agents.skills import Skill
+from voiceagents.agents.task import AgentTask
+from voiceagents.agents.templates import Prompt
 from voiceagents.chat import ChatMessage
 from voiceagents.errors import StopResponse, ToolError
 from voiceagents.events import SIDES, Side
@@ -19,6 +22,8 @@ from voiceagents.streams import invoke
 from voiceagents.tools.time_limit import time_limit
 from voiceagents.tools.tool import Tool
 from voiceagents.turns.options import TurnOptions
+
+ONE_JOB = "Right now you have only this job:"
 
 
 class AgentPhase(Enum):
@@ -93,8 +98,22 @@ class ActiveAgent:
         return next(filter(None, (each.agent.turn for each in self.lineage)), None)
 
     @property
+    def scripted(self) -> bool:
+        """It is a task that talks by a script, so no model may answer for it."""
+        return isinstance(self.agent, AgentTask) and self.agent.scripted
+
+    @property
     def answers(self) -> bool:
-        return bool(self.ctx.models.llm) or self.agent.overrides("llm_node")
+        return not self.scripted and bool(self.ctx.models.llm or self.agent.overrides("llm_node"))
+
+    async def persona(self) -> list[str | Prompt]:
+        """Its layers of the prompt. A task has its parent's, and then its own instructions."""
+        ctx, config = self.ctx, self.ctx.session.prompt
+        inherited = [each for each in await self.parent.persona() if each] if self.parent else []
+        if self.parent:  # a task cannot do its job without its own instructions
+            config = replace(config, persona="", replace="")
+        own = await persona(self.agent, config, ctx.variables, ctx, self.instructions)
+        return [*inherited, ONE_JOB, *own] if inherited and any(own) else [*inherited, *own]
 
     @property
     def speculates(self) -> bool:

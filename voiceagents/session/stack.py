@@ -1,6 +1,7 @@
 """Which agent has the call: loading, entering, handing off and leaving."""
 
 import asyncio
+import logging
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -17,6 +18,8 @@ from voiceagents.session.active import ActiveAgent, AgentPhase
 from voiceagents.session.resources import AppResources, Lineage
 from voiceagents.session.scope import Job
 from voiceagents.session.state import CallState
+
+logger = logging.getLogger("voiceagents")
 
 MOST_NESTED = 16  # handoffs from `on_enter` in a row, or tasks within tasks
 RELEASE = 5.0  # seconds for a call's own connections to close
@@ -108,6 +111,11 @@ class AgentStack:
             self.exiting.add(asyncio.current_task())
             try:
                 await active.try_hook("on_exit", limit=self._state.limits.hook)
+            except asyncio.CancelledError:
+                why = "It was stopped before it had finished. Do slow work in after_call."
+                logger.error("on_exit: %s", why)
+                self._state.scope.emit(ErrorEvent("on_exit", why))  # `report` is over by now
+                raise
             finally:
                 self.exiting.discard(asyncio.current_task())
 

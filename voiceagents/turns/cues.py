@@ -2,21 +2,19 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import takewhile
 
 from voiceagents.characters import UNSPACED
-from voiceagents.english_words import REPEATS
 from voiceagents.languages import ENGLISH, Language
+from voiceagents.languages.numbers import reader_for
 
 TAIL = 200  # characters that are read of a turn's end, however long it is
 # Counts of digits after which the turn detector decides, unless the agent expects others.
 WHOLE_NUMBERS = (10, 11, 16)  # phone and card numbers
 LOCAL_NUMBERS = (5, 7)  # postal codes and local numbers; after a leading zero, an area code
 
-LONGEST_NUMBER = 4  # words in one below a hundred: "quatre vingt dix sept"
 QUESTION_MARKS = ("?", "？", "؟")
 # No phrase runs over one of these: "no, hay problema" is not "no hay problema".
 CLAUSE_END = re.compile(r"[,.;:!?¡¿—–。、，！।|]")
@@ -72,20 +70,8 @@ def lately_asked(prompt: str) -> bool:
     return bool(after) and not re.search(r"[.!]\s+\w|[。！।]\s*\w", after[-1])
 
 
-def _numbers(words: list[str], language: Language) -> Iterator[tuple[int, int]]:
-    """Where each word, or number of several words, starts and how many digits it adds."""
-    start = 0
-    while start < len(words):
-        spans = (words[start : start + size] for size in range(LONGEST_NUMBER, 0, -1))
-        span = next((s for s in spans if " ".join(s) in language.numbers), words[start : start + 1])
-        said = " ".join(span)
-        count = sum(map(str.isdigit, language.numbers.get(said, said))) or REPEATS.get(said, 1) - 1
-        yield start, count
-        start += len(span)
-
-
 def count_digits(words: list[str], language: Language = ENGLISH) -> int:
-    return sum(count for _, count in _numbers(words, language))
+    return sum(len(run.digits) for run in reader_for(language).runs_in(" ".join(words)))
 
 
 def refusals_as_no(text: str) -> str:
@@ -113,13 +99,13 @@ def dictating(text: str, language: Language = ENGLISH) -> bool:
     words = words_of(text)
     if re.search(r"(?:^|[\s-])[A-HJ-Za-z]\W*$", text):  # a letter on its own
         return True
-    numbers = list(takewhile(lambda each: each[1], reversed([*_numbers(words, language)])))
-    start, digits = numbers[-1][0] if numbers else 0, sum(count for _, count in numbers)
-    if digits < 3 or digits in WHOLE_NUMBERS or _TIME_OR_PRICE.search(text):
+    plain = " ".join(words)
+    runs = reader_for(language).unbroken_runs_in(plain)
+    if not (runs and runs[-1].is_last) or _TIME_OR_PRICE.search(text):
         return False
-    first = words[start]
-    dated = digits <= 6 and any(
-        word in language.months for word in words[max(0, start - 3) : start]
-    )
-    local = digits in LOCAL_NUMBERS and not language.numbers.get(first, first).startswith("0")
+    digits, before = runs[-1].digits, plain[: runs[-1].start].split()[-3:]
+    if len(digits) < 3 or len(digits) in WHOLE_NUMBERS or "thousand" in words[-3:]:
+        return False
+    dated = len(digits) <= 6 and any(word in language.months for word in before)
+    local = len(digits) in LOCAL_NUMBERS and not digits.startswith("0")
     return not (dated or local)

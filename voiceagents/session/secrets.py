@@ -1,0 +1,76 @@
+"""The numbers that a caller has given in confidence, and whether they are giving one now."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from voiceagents.audio import AudioFrame
+from voiceagents.languages.numbers import NumberReader, reader_for
+
+HIDDEN = "[hidden]"
+GROUP = 4  # digits of a secret that give something away when a caller says them
+MORE_THAN_AN_ENDING = 6  # and when a tool does, as it may well name a card by its last four
+LAST_SOUND = 0.5  # seconds for which sound is still on its way when a secret task ends
+
+
+class Secrets:
+    """One call's. It is open while a secret task has the call, and then masks what was given."""
+
+    def __init__(self, now: Callable[[], float]) -> None:
+        self.is_open = False
+        self.closed_at = -math.inf
+        self._now = now
+        self._known: set[str] = set()
+        self._reader: NumberReader | None = None
+
+    @property
+    def used(self) -> bool:
+        """A secret has been asked for, so any number that the caller says may be part of it."""
+        return self._reader is not None
+
+    @contextmanager
+    def opened(self, reader: NumberReader) -> Iterator[None]:
+        self.is_open, self._reader = True, reader
+        try:
+            yield
+        finally:
+            self.is_open, self.closed_at = False, self._now()
+
+    def remember(self, digits: str) -> None:
+        self._known.add(digits)
+
+    def sound(self, frame: AudioFrame) -> AudioFrame:
+        """What observers may have of either side's audio."""
+        if self.is_open or self._now() < self.closed_at + LAST_SOUND:
+            return AudioFrame(np.zeros_like(frame.samples), frame.sample_rate)
+        return frame
+
+    def may_be_in(self, text: str) -> bool:
+        """For words that are not final, and may be the first digits of a secret."""
+        return self.is_open or bool(self._reader and self._reader.has_number(text))
+
+    def without_numbers(self, text: str) -> str:
+        return self._masked(text, lambda digits: True)
+
+    def masked(self, text: str, part: int = GROUP) -> str:
+        """Without the numbers that hold a secret, or are `part` or more digits of one."""
+
+        def tells(digits: str) -> bool:
+            size = MORE_THAN_AN_ENDING
+            return any(
+                digits == known
+                or (len(known) >= GROUP and known in digits)
+                or (len(digits) >= part and digits in known)
+                or any(known[at : at + size] in digits for at in range(len(known) - size + 1))
+                for known in self._known
+            )
+
+        return self._masked(text, tells) if self._known else text
+
+    def _masked(self, text: str, tells: Callable[[str], bool]) -> str:
+        for run in reversed((self._reader or reader_for()).runs_in(text)):
+            if any(map(tells, run.readings)):
+                text = text[: run.start] + HIDDEN + text[run.end :]
+        return text
