@@ -31,6 +31,7 @@ class CartesiaServer(Loopback):
         super().__init__()
         self.contexts = {}
         self.cancelled = []
+        self.refused = 0
         self.errors = []  # statuses for the next contexts
 
     async def greet(self, peer):
@@ -51,9 +52,13 @@ class CartesiaServer(Loopback):
         if context.over:
             return
         assert context.settings == settings and now() < context.expires
-        assert sum(not c.over for c in self.contexts.values()) <= self.concurrency
         context.text += request.transcript
         assert any(map(str.isalnum, context.text)), "a context begins with no words"
+        # A cancelled context counts until it expires.
+        active = sum(not c.over and now() < c.expires for c in self.contexts.values())
+        if not context.words and active > self.concurrency:
+            self.errors.append(429)
+            self.refused += 1
         if self.errors:
             context.over = True
             about |= {"status_code": self.errors.pop(0), "done": True}

@@ -1,9 +1,10 @@
 """What plugin authors need beyond the model and transport classes. See docs/plugins.md."""
 
 from voiceagents.audio import LISTENING_RATE, Resampler, Samples
-from voiceagents.characters import has_words, well_formed
+from voiceagents.characters import UNSPACED, has_words, well_formed
 from voiceagents.errors import CallEnded, describe, hide_secrets, loggable
 from voiceagents.events import OnEvent
+from voiceagents.languages.codes import AUTO
 from voiceagents.logs import get_logger
 from voiceagents.loops import LoopLocal, at_loop_end
 from voiceagents.models.continuous import ROUNDING, ContinuousSTT, STTStream
@@ -12,6 +13,7 @@ from voiceagents.models.worker import Worker
 from voiceagents.signals import on_signals
 from voiceagents.streams import Channel, alongside
 from voiceagents.token_bucket import TokenBucket
+from voiceagents.toolkit.languages import ConnectedCopies, ConnectedVoice, Copies, bare, subtags
 from voiceagents.toolkit.link import Link
 from voiceagents.toolkit.pcm import PCMDecoder
 from voiceagents.toolkit.pool import Pool
@@ -19,15 +21,22 @@ from voiceagents.toolkit.quoting import error_summary, without_key
 from voiceagents.toolkit.service import TIMEOUT, Service, ServiceError, Socket, credentials
 from voiceagents.toolkit.stt import SocketStream, SocketSTT
 from voiceagents.toolkit.tape import Tape
+from voiceagents.toolkit.tls import tls_context
+from voiceagents.toolkit.tts import SocketTTS, TTSContext, Voiced
 from voiceagents.transports.base import Input
 
 __all__ = [
+    "AUTO",
     "LISTENING_RATE",
     "ROUNDING",
     "TIMEOUT",
+    "UNSPACED",
     "CallEnded",
     "Channel",
+    "ConnectedCopies",
+    "ConnectedVoice",
     "ContinuousSTT",
+    "Copies",
     "Input",
     "Link",
     "LoopLocal",
@@ -43,11 +52,15 @@ __all__ = [
     "Socket",
     "SocketSTT",
     "SocketStream",
+    "SocketTTS",
+    "TTSContext",
     "Tape",
     "TokenBucket",
+    "Voiced",
     "Worker",
     "alongside",
     "at_loop_end",
+    "bare",
     "credentials",
     "describe",
     "error_summary",
@@ -56,6 +69,8 @@ __all__ = [
     "hide_secrets",
     "loggable",
     "on_signals",
+    "subtags",
+    "tls_context",
     "well_formed",
     "without_key",
 ]

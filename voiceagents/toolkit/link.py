@@ -11,7 +11,7 @@ from websockets.exceptions import ConnectionClosed
 
 from voiceagents.errors import ModelError
 from voiceagents.streams import Channel
-from voiceagents.toolkit.service import Service, Socket
+from voiceagents.toolkit.service import MISREAD, Service, Socket
 
 KEEP_ALIVE = 4.0  # seconds
 
@@ -26,6 +26,9 @@ class Link:
         """Its user sets this on leaving it in a state that the next can begin from."""
         self.audio_seconds = service.opening_seconds
         """How much a recogniser has been sent, which is its clock."""
+        self.discarding: asyncio.Future[None] | None = None
+        """Done when the rest of an abandoned request has come."""
+        self._is_last: Callable[[Any], bool] = bool
         self._service = service
         self._on_failure = on_failure
         self._loop = asyncio.get_running_loop()
@@ -42,6 +45,11 @@ class Link:
         self._outbox.put(message)
 
     def deliver(self, message: Any) -> None:
+        if self.discarding and not self.discarding.done():
+            with suppress(*MISREAD):
+                if self._is_last(message):
+                    self.discarding.cancel()
+            return
         self.inbox.append(message)
         self._news.set()
 
@@ -66,18 +74,34 @@ class Link:
         if patience is not None and not self.error:
             self._deadline = self._loop.call_later(patience, self._stall)
 
+    def discard_until(
+        self, is_last: Callable[[Any], bool], quiet: float, done: asyncio.Future[None]
+    ) -> None:
+        """Pass over messages until the last, or `quiet` seconds with none, and cancel `done`."""
+        self.discarding, self._is_last = done, is_last
+        self.expect(quiet)
+        for _ in range(len(self.inbox)):
+            self.deliver(self.inbox.popleft())
+        if self.error:
+            done.cancel()
+
     def close(self, error: ModelError | None = None) -> None:
         if not self.error:
             self._end(error or self._service.closed())
             self.task.cancel()
 
     def _stall(self) -> None:
+        if self.discarding:
+            self.discarding.cancel()
+            return
         self.close(self._service.stalled())
         self._on_failure(self)
 
     def _end(self, error: ModelError) -> None:
         self.error = error
         self.expect(None)
+        if self.discarding:
+            self.discarding.cancel()
         self._outbox.close()
         self._opened.set()
         self._news.set()

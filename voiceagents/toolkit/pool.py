@@ -103,6 +103,10 @@ class Pool:
         return link
 
     def give_back(self, link: Link) -> None:
+        if link.discarding and not link.discarding.done():
+            again = contextvars.Context()
+            return link.discarding.add_done_callback(lambda _: self.give_back(link), context=again)
+        link.discarding = None
         link.expect(None)
         if link.reusable and not link.error:
             self._rest(link)

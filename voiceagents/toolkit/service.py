@@ -8,7 +8,6 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
-from functools import cache
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
@@ -17,12 +16,12 @@ from websockets.exceptions import InvalidStatus
 from voiceagents.errors import ConfigError, ModelError, describe
 from voiceagents.logs import get_logger
 from voiceagents.toolkit.quoting import error_summary, without_key
+from voiceagents.toolkit.tls import tls_context
 
 TIMEOUT = 5.0  # seconds
 LARGEST_MESSAGE = 16 << 20  # bytes
 MISREAD = (LookupError, TypeError, ValueError, AttributeError)  # from a message of another shape
 
-_tls = cache(ssl.create_default_context)  # reading the certificates takes tens of milliseconds
 _wire_log = get_logger("voiceagents.websockets")
 _wire_log.setLevel(logging.INFO)  # at DEBUG, `websockets` logs the key
 
@@ -30,9 +29,10 @@ _wire_log.setLevel(logging.INFO)  # at DEBUG, `websockets` logs the key
 class ServiceError(ModelError):
     """If it is `passing`, another try may work."""
 
-    def __init__(self, message: str, *, passing: bool) -> None:
+    def __init__(self, message: str, *, passing: bool, status: int | None = None) -> None:
         super().__init__(message)
         self.passing = passing
+        self.status = status
 
 
 class Stall(ServiceError):
@@ -86,7 +86,7 @@ class Service(ABC):
         with self._preparing:  # several connections begin together
             if self._options:
                 return
-            self.prepare(tls := _tls())
+            self.prepare(tls := tls_context())
             self._options = {
                 "logger": _wire_log,
                 "compression": None,
@@ -107,7 +107,8 @@ class Service(ABC):
         else:
             cure = "Check the model's name and the settings."
         passing = status is not None and (status in (408, 429) or status >= 500)
-        return ServiceError(f"{self.name} reported: {self._quote(said)}. {cure}", passing=passing)
+        message = f"{self.name} reported: {self._quote(said)}. {cure}"
+        return ServiceError(message, passing=passing, status=status)
 
     def unreadable(self, error: Exception) -> ServiceError:
         return self.reported(f"a message that is not its API's, {error!r}")
@@ -128,7 +129,9 @@ class Service(ABC):
             return self.stalled()
         if isinstance(error, InvalidStatus):
             status, body = error.response.status_code, bytes(error.response.body or b"")
-            return self.reported(f"{status}, {self._quote(body.decode(errors='replace'))}", status)
+            # Deepgram may give its reason in a header alone.
+            said = body.decode(errors="replace") or error.response.headers.get("dg-error", "")
+            return self.reported(f"{status}, {self._quote(said)}", status)
         return ServiceError(
             f"The connection to {self.name} failed ({self._quote(describe(error))}). "
             "Check the network, and base_url=.",

@@ -1,49 +1,46 @@
-"""The settings, the connection, and a reply's division into passages."""
+"""Cartesia's settings, messages and connection."""
 
-import asyncio
 import json
 import re
 import ssl
-from collections.abc import AsyncGenerator, AsyncIterator, Mapping
-from contextlib import aclosing, asynccontextmanager
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
 from typing import Any, cast
 
-from voiceagents import AudioFrame, ConfigError, Word
+from voiceagents import ConfigError, Word
 from voiceagents.toolkit import (
     TIMEOUT,
-    Channel,
-    Pool,
     Service,
     Socket,
-    Tape,
-    alongside,
+    SocketTTS,
+    TTSContext,
+    Voiced,
+    bare,
     credentials,
 )
 from voiceagents_plugins._extras import require
-from voiceagents_plugins._languages import ConnectedVoice, bare
-from voiceagents_plugins.cartesia.passage import RATE, Passage
 
 URL = "wss://api.cartesia.ai"
 VOICE = "e07c00bc-4134-4eae-9ea4-1a55fb45746b"  # the one in the SDK's first example
-LONGEST_GAP = 0.6  # seconds between a passage's pieces: a context expires 1 s after its audio
+MODEL = "sonic-3.6"
 
-_TAG = re.compile(r"<(?=[/a-zA-Z])")
 _DIRECTION = re.compile(r"\[[^\W\d][^][]{1,59}\]")
 _LAUGH = re.compile(r"laugh|chuckl|giggl", re.IGNORECASE)
 _VOICE_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
-class TTS(ConnectedVoice):
+class TTS(SocketTTS):
     """`model` may be a voice's id instead, so that "cartesia:ID" names a voice.
 
     With `ssml`, Cartesia obeys tags in the text.
     """
 
     reads_directions = True
+    longest_gap = 0.6  # a context expires 1 s after its audio
 
     def __init__(
         self,
-        model: str = "sonic-3.5",
+        model: str = MODEL,
         *,
         base_url: str | None = None,
         api_key: str | None = None,
@@ -58,11 +55,10 @@ class TTS(ConnectedVoice):
         require("cartesia")
         if speed is not None and not 0.6 <= speed <= 1.5:
             raise ConfigError(f"speed is {speed}. Cartesia takes 0.6 to 1.5.")
-        self.model, voice = ("sonic-3.5", model) if _VOICE_ID.fullmatch(model) else (model, voice)
+        self.model, voice = (MODEL, model) if _VOICE_ID.fullmatch(model) else (model, voice)
         self.language = language
         self.reads_tags = ssml
-        self._service = _Speech(*credentials("Cartesia", URL, base_url, api_key), timeout)
-        self._pool = Pool(self._service, spare=1)
+        service = _Speech(*credentials("Cartesia", URL, base_url, api_key), timeout)
         manner = {name: value for name, value in (("speed", speed), ("emotion", emotion)) if value}
         fields = {
             "model_id": self.model,
@@ -73,46 +69,56 @@ class TTS(ConnectedVoice):
             "use_normalized_timestamps": False,
             "max_buffer_delay_ms": 0,  # the pieces are clauses already; it would wait up to 3 s
             **(extra_body or {}),
-            "output_format": {"container": "raw", "encoding": "pcm_s16le", "sample_rate": RATE},
+            "output_format": {
+                "container": "raw",
+                "encoding": "pcm_s16le",
+                "sample_rate": TTSContext.sample_rate,
+            },
         }
         self._fields = {name: value for name, value in fields.items() if value is not None}
         chosen = language or "language" in (extra_body or {})
-        super().__init__(self._pool.aclose, follows_call=not chosen)
+        super().__init__(service, follows_call=not chosen)
 
     def _speak_in(self, language: str) -> None:
         super()._speak_in(language)
         self._fields = {**self._fields, "language": bare(language)}
 
-    async def load(self) -> None:
-        async with self._copies.used_by(self):
-            await self._pool.check()
+    def context(self) -> TTSContext:
+        return _Context(self.service, self._fields)
 
-    async def stream(self, text: AsyncIterator[str]) -> AsyncGenerator[AudioFrame | Word, None]:
-        tapes, seconds = Channel[Tape[str]](), 0.0
-        async with self._copies.used_by(self), alongside(lambda: tapes.pour(self._divide(text))):
-            async for tape in tapes:
-                passage = Passage(self._service, self._fields, tape, seconds)
-                async with aclosing(self._pool.run(passage.speak)) as items:
-                    async for item in items:
-                        yield item
-                seconds = passage.seconds
+    def for_vendor(self, text: str) -> str:
+        return super().for_vendor(with_known_directions(text))
 
-    async def _divide(self, text: AsyncIterator[str]) -> AsyncIterator[Tape[str]]:
-        """Pieces that come close together share a context, and so their intonation."""
-        tape: Tape[str] | None = None
-        timer: asyncio.TimerHandle | None = None
-        try:
-            async for piece in text:
-                piece = with_known_directions(piece)
-                if timer:
-                    timer.cancel()
-                if not tape or tape.ended:
-                    yield (tape := Tape[str]())
-                tape.add(piece if self.reads_tags else _TAG.sub(" ", piece))
-                timer = asyncio.get_running_loop().call_later(LONGEST_GAP, tape.end)
-        finally:
-            if tape:
-                tape.end()
+
+class _Context(TTSContext):
+    def __init__(self, service: Service, fields: Mapping[str, Any]) -> None:
+        super().__init__()
+        self._service = service
+        self._fields = {**fields, "context_id": self.id}
+
+    def say(self, text: str) -> Any:
+        return {**self._fields, "transcript": text, "continue": True}
+
+    def end(self) -> Any:
+        return {**self._fields, "transcript": "", "continue": False}
+
+    def cancel(self) -> Any:
+        return {"context_id": self.id, "cancel": True}
+
+    def owns(self, message: Any) -> bool:
+        return message.get("context_id") in (self.id, None)
+
+    def is_last(self, message: Any) -> bool:
+        return bool(message.get("done"))
+
+    def read(self, message: Any, seconds: float) -> Voiced:
+        if message["type"] == "error":
+            said = ", ".join(filter(None, map(message.get, ("title", "message", "error"))))
+            raise self._service.reported(said, message.get("status_code"))
+        if times := message.get("word_timestamps"):
+            each = zip(times["words"], times["start"], times["end"], strict=True)
+            return Voiced(words=[Word(*timed) for timed in each])
+        return Voiced(message["data"] if message["type"] == "chunk" else "")
 
 
 def with_known_directions(text: str) -> str:

@@ -2,30 +2,38 @@
 
 import asyncio
 import json
+import re
 import sys
 from contextlib import aclosing
 from functools import partial
 
 import pytest
+from websockets.asyncio.server import serve
 
 from tests.support.cartesia_server import CartesiaServer
+from tests.support.elevenlabs_server import ElevenLabsServer
 from tests.support.loopback import KEY, level, sounded
 from tests.support.realtime_server import RealtimeServer
 from tests.support.waiting import eventually
 from voiceagents import Agent, AudioFrame, ConfigError, Fallback, ModelError, VoiceApp, Word, tool
 from voiceagents.models.registry import create
+from voiceagents.models.worker import Urgency, urgency
 from voiceagents.testing import ScriptedLLM, SimulatedTTS, Simulation, check_tts
 from voiceagents.toolkit import Channel
-from voiceagents_plugins import cartesia, openai_realtime
+from voiceagents_plugins import cartesia, elevenlabs, openai_realtime
 from voiceagents_plugins.openai_realtime.session import Realtime
 from voiceagents_plugins.openai_realtime.verbatim import matches
 
 VENDORS = {
     "cartesia": (CartesiaServer, cartesia.TTS),
+    "elevenlabs": (ElevenLabsServer, elevenlabs.TTS),
+    "elevenlabs-v4": (ElevenLabsServer, partial(elevenlabs.TTS, "eleven_v4_turbo")),
     "openai": (RealtimeServer, openai_realtime.TTS),
 }
+ELEVENLABS = ["elevenlabs", "elevenlabs-v4"]
 TEXT = "Your table is booked for seven tonight."
 QUESTION, ANSWER = "What is the capital of France?", "The capital of France is Paris."
+SOUNDS = ("chunk", "response.output_audio.delta")
 only = partial(pytest.mark.parametrize, "server", indirect=True)
 
 
@@ -64,7 +72,7 @@ def before_sound(number):
     sounds = []
 
     def due(peer, message):
-        sounds.extend([1] * (message.type in ("chunk", "response.output_audio.delta")))
+        sounds.extend([1] * (getattr(message, "type", "chunk") in SOUNDS))
         return len(sounds) == number
 
     return due
@@ -76,7 +84,7 @@ async def test_it_conforms(server):
 
 
 async def test_speech_uses_connections_that_were_open_before_it(server, tts):
-    await eventually(lambda: server.open == (2 if isinstance(server, CartesiaServer) else 3))
+    await eventually(lambda: server.open == (3 if isinstance(server, RealtimeServer) else 2))
     ready = len(server.peers)
     assert [await spoken(tts, TEXT) for _ in range(3)] == [TEXT] * 3
     assert len(server.peers) == ready
@@ -85,9 +93,12 @@ async def test_speech_uses_connections_that_were_open_before_it(server, tts):
 async def test_what_one_call_abandoned_is_cancelled_and_never_reaches_another(server, tts):
     async with aclosing(tts.synthesize("Your PIN is 1234 " * 20)) as frames:
         await anext(frames)
-    assert await spoken(tts, TEXT) == TEXT
     (used,) = (peer for peer in server.peers if "PIN" in str(peer.received))
-    assert "cancel" in str(used.received) and TEXT in str(used.received)
+    while TEXT not in str(used.received):  # more and more, until that connection serves again
+        many = len(server.peers)
+        assert many < 20
+        assert await asyncio.gather(*(spoken(tts, TEXT) for _ in range(many))) == [TEXT] * many
+    assert re.search("cancel|close_context", str(used.received).partition(TEXT)[0])
 
 
 async def test_calls_that_speak_at_once_each_get_their_own_words(tts):
@@ -114,10 +125,14 @@ async def test_an_answer_with_no_sound_is_an_error(server, tts):
 
 
 async def test_a_rate_limit_is_waited_out_and_a_bad_request_is_not(server, tts):
-    is_cartesia = isinstance(server, CartesiaServer)
-    server.errors += [429, 429] if is_cartesia else ["rate_limit_exceeded"] * 2
+    limit, mistake = {
+        CartesiaServer: (429, 404),
+        ElevenLabsServer: ("too_many_concurrent_requests", "voice_id_does_not_exist"),
+        RealtimeServer: ("rate_limit_exceeded", "invalid_value"),
+    }[type(server)]
+    server.errors += [limit] * 2
     assert await spoken(tts, TEXT) == TEXT
-    server.errors.append(404 if is_cartesia else "invalid_value")
+    server.errors.append(mistake)
     with pytest.raises(ModelError, match="Check the model's name"):
         await spoken(tts, TEXT)
 
@@ -130,9 +145,11 @@ async def test_pieces_share_a_context_until_it_could_expire_and_timings_run_on(s
     assert words == [("One", 0), ("two,", 0.1), ("three.", 0.2), ("Four", 0.3), ("five.", 0.4)]
 
 
-@only(["cartesia"])
+@only(["cartesia", *ELEVENLABS])
 @pytest.mark.parametrize("sound", [1, 2, 5, 8, 14])
-async def test_cartesia_goes_on_from_the_word_at_which_the_line_was_cut(server, tts, sound):
+async def test_a_voice_with_timings_goes_on_from_the_word_where_the_line_was_cut(
+    server, tts, sound
+):
     server.drops.append(before_sound(sound))
     items = await streamed(tts, "Your table is ", "booked for seven tonight. ")
     assert not server.drops and sounded(items, TEXT) == TEXT
@@ -193,7 +210,111 @@ async def test_fixed_phrases_are_prepared_within_the_smallest_plans_concurrency(
     agent = Agent(greeting="Hello.", tools=[tool(lambda: None, name="book", description="Books.")])
     async with VoiceApp(agent, stt=None, llm=ScriptedLLM({}), tts=tts) as app:
         await asyncio.gather(app.load(), app.load())
-    assert len(server.contexts) == 7
+    assert len(server.contexts) == 7 and not server.refused
+
+
+async def drafted(tts, text):
+    """Its first sound, as for a draft that is then dropped."""
+    urgency.set(lambda: Urgency.SPECULATIVE)
+    (pieces := Channel()).put(text)
+    async with aclosing(tts.stream(pieces)) as items:
+        await anext(items)
+
+
+@only(["cartesia"])
+async def test_dropped_drafts_leave_room_for_the_real_reply(server, tts):
+    server.concurrency = 2
+    for number in range(4):
+        draft = asyncio.create_task(drafted(tts, f"Draft {number}, "))
+        await asyncio.wait([draft], timeout=0.05 if number else None)
+        draft.cancel()
+    assert await spoken(tts, TEXT) == TEXT
+    assert not server.refused
+
+
+@only(["cartesia"])
+async def test_a_waiting_draft_starts_once_it_is_committed(server, tts):
+    rank = [Urgency.SPECULATIVE]
+
+    async def reply():
+        urgency.set(lambda: rank[0])
+        return await spoken(tts, TEXT)
+
+    (unending := Channel()).put("Hold on, ")
+    tts.longest_gap = server.expiry = 60
+    async with aclosing(tts.stream(unending)) as other:
+        await anext(other)
+        draft = asyncio.create_task(reply())
+        await asyncio.sleep(0.05)
+        assert len(server.contexts) == 1
+        rank[0] = Urgency.LIVE
+        assert await draft == TEXT
+
+
+@only(["cartesia"])
+async def test_a_larger_plan_is_learnt_and_then_drafts_do_not_wait(server, tts):
+    server.lag = 0.005
+    await asyncio.gather(*(spoken(tts, TEXT) for _ in range(6)))
+    server.lag, server.expiry = 0, 60
+    await asyncio.gather(*(drafted(tts, f"Draft {n}, ") for n in range(3)))
+    assert sum(not context.over for context in server.contexts.values()) == 3
+
+
+@only(["cartesia"])
+async def test_more_replies_than_the_plan_allows_take_turns(server, tts):
+    server.lag, server.concurrency = 0.005, 2
+    assert await asyncio.gather(*(spoken(tts, TEXT) for _ in range(4))) == [TEXT] * 4
+
+
+@only(ELEVENLABS)
+async def test_many_interruptions_never_fill_a_connection_with_contexts(server, tts):
+    server.lag = 0.002
+    for _ in range(8):
+        async with aclosing(tts.synthesize(TEXT)) as frames:
+            await anext(frames)
+    assert await spoken(tts, TEXT) == TEXT
+    assert len(server.openings) == 9  # none had to be tried again
+
+
+@only(ELEVENLABS)
+async def test_elevenlabs_wrong_key_and_spent_quota_are_explained_and_not_retried(server, tts):
+    async with aclosing(server.tts(api_key="wrong")) as stranger:
+        with pytest.raises(ModelError, match=r"Invalid API key.*api_key="):
+            await spoken(stranger, TEXT)
+    server.errors.append("quota_exceeded")
+    with pytest.raises(ModelError, match="credit"):
+        await spoken(tts, TEXT)
+
+
+@only(["elevenlabs"])
+async def test_elevenlabs_is_told_the_language_only_where_its_model_takes_one(server):
+    for model, sent in (("eleven_flash_v2_5", ["pt"]), ("eleven_multilingual_v2", None)):
+        async with aclosing(server.tts(model, speed=1.1)) as voice:
+            assert await spoken(voice.for_language("pt-BR"), "Bom dia") == "Bom dia"
+        assert server.peers[-1].query.get("language_code") == sent
+        assert server.openings[-1]["voice_settings"] == {"speed": 1.1}
+    await eventually(lambda: server.open == 0)
+
+
+@only(["elevenlabs"])
+async def test_elevenlabs_times_each_character_of_a_script_without_spaces(tts):
+    items = await streamed(tts, "你好吗")
+    assert [item.text for item in items if isinstance(item, Word)] == ["你", "好", "吗"]
+
+
+@only(["elevenlabs"])
+async def test_elevenlabs_key_does_not_follow_a_redirect(server):
+    def move(socket, request):
+        response = socket.respond(307, "")
+        response.headers["Location"] = server.url.replace("http", "ws") + request.path
+        return response
+
+    async with serve(None, "127.0.0.1", 0, process_request=move) as first:
+        url = f"http://127.0.0.1:{first.sockets[0].getsockname()[1]}"
+        async with aclosing(server.tts(base_url=url)) as voice:
+            with pytest.raises(ModelError, match="307"):
+                await voice.load()
+    assert not server.peers
 
 
 @only(["cartesia"])
@@ -202,13 +323,13 @@ async def test_a_name_may_be_a_voice(server):
     async with aclosing(server.tts(voice, language="de_DE", speed=1.2)) as tts:
         await spoken(tts, "Hallo")
     (context,) = server.contexts.values()
-    wanted = {"voice": {"mode": "id", "id": voice}, "model_id": "sonic-3.5", "language": "de"}
+    wanted = {"voice": {"mode": "id", "id": voice}, "model_id": "sonic-3.6", "language": "de"}
     assert wanted.items() <= context.settings.items()
 
 
-@only(["cartesia"])
+@only(["cartesia", *ELEVENLABS])
 @pytest.mark.parametrize("wrap", [lambda tts: tts, lambda tts: Fallback([tts, SimulatedTTS()])])
-async def test_cartesias_timings_come_out_of_aligned_tts_node(tts, wrap):
+async def test_a_voices_timings_come_out_of_aligned_tts_node(tts, wrap):
     timed = []
 
     async def aligned_tts_node(ctx, text):
