@@ -1,6 +1,7 @@
 """`VoiceApp`: what calls share."""
 
 import copy
+import logging
 from collections.abc import Awaitable, Callable, Iterable
 from typing import Any, Self, Unpack
 
@@ -9,6 +10,7 @@ from voiceagents.agents.checks import check_speakable
 from voiceagents.agents.handoffs import instance, is_agent
 from voiceagents.errors import ConfigError, describe
 from voiceagents.events import OnEvent
+from voiceagents.session.after_call import Tasks, all_done
 from voiceagents.session.options import SessionOptions, check_names
 from voiceagents.session.prewarm import check_files, load_voices, reachable
 from voiceagents.session.prewarm import prewarm as prewarm_agent
@@ -16,8 +18,13 @@ from voiceagents.session.resources import AppResources
 from voiceagents.session.session import AgentSession
 from voiceagents.streams import invoke
 from voiceagents.transports.base import CallDetails, Transport
+from voiceagents.transports.scripted import TextTransport
 
 AgentSource = Agent | type[Agent] | Callable[[CallDetails], Agent | Awaitable[Agent]]
+
+MOST_FINISHING = 20_000  # tasks, past which a flood of refused calls would use up the memory
+
+logger = logging.getLogger("voiceagents")
 
 
 class VoiceApp:
@@ -43,6 +50,7 @@ class VoiceApp:
         self.agents = list(agents)
         self.options = check_names(options)
         self.shared = AppResources()
+        self._wrap_ups: Tasks = set()
         if not callable(options.get("userdata")):
             self._own_state()
 
@@ -61,7 +69,10 @@ class VoiceApp:
     def session(self, **overrides: Unpack[SessionOptions]) -> AgentSession:
         """A `prompt` given here goes over the app's. Any other option takes its place."""
         options = self.options | self._own_state() | {"prompt": None} | overrides
-        return AgentSession(shared=self.shared, app_prompt=self.options.get("prompt"), **options)
+        prompt = self.options.get("prompt")
+        return AgentSession(
+            shared=self.shared, app_prompt=prompt, wrap_ups=self._wrap_ups, **options
+        )
 
     async def agent_for(self, details: CallDetails) -> Agent:
         source = self.agent
@@ -70,16 +81,76 @@ class VoiceApp:
         )
 
     async def run(self, transport: Transport, on_event: OnEvent | None = None) -> AgentSession:
-        """Hold one call, and return its finished session."""
-        session = self.session()
-        if on_event:
-            session.on_event(on_event)
-        await session.run(await self.agent_for(transport.details), transport)
+        """Hold one call, wait for its `after_call`, and return its finished session."""
+        sessions: list[AgentSession] = []
+        try:
+            return await self._hold(transport, on_event, None, sessions.append)
+        finally:
+            for session in sessions:
+                await session._wrap_up.finished()
+
+    async def hold(
+        self,
+        transport: Transport,
+        on_event: OnEvent | None = None,
+        *,
+        cancelled_as: Callable[[], str] | None = None,
+    ) -> AgentSession:
+        """`run` for a server: it returns as the call ends, and `finish` waits for `after_call`.
+
+        If it is cancelled, `cancelled_as` gives the reason, such as "hang_up".
+        """
+        return await self._hold(transport, on_event, cancelled_as, lambda session: None)
+
+    async def _hold(
+        self,
+        transport: Transport,
+        on_event: OnEvent | None,
+        cancelled_as: Callable[[], str] | None,
+        made: Callable[[AgentSession], None],
+    ) -> AgentSession:
+        session = None
+        try:
+            made(session := self.session())
+            if on_event:
+                session.on_event(on_event)
+            agent = await self.agent_for(transport.details)
+        except BaseException as error:
+            failure = error if isinstance(error, Exception) else None
+            reason = "error" if failure else cancelled_as() if cancelled_as else "cancelled"
+            made(session := session or self._bare_session())
+            session._miss(transport, reason, failure)
+            raise
+        await session._hold(agent, transport, cancelled_as)
         return session
 
+    def missed(self, details: CallDetails, reason: str) -> None:
+        """Tell `after_call` and the observers of a call that was refused, or given up early."""
+        if len(self._wrap_ups) >= MOST_FINISHING:
+            logger.error("Call %.80r (%s) is not passed on: too many wait.", details.id, reason)
+            return
+        try:
+            session = self.session() if self.options.get("after_call") else self._bare_session()
+        except Exception as error:
+            logger.error("userdata could not be made: %s", describe(error))
+            session = self._bare_session()
+        session._miss(_NoLine(details), reason, None)
+
+    @property
+    def finishing(self) -> int:
+        """Not 0 while there is something for `finish` to wait for."""
+        return len(self._wrap_ups)
+
+    async def finish(self) -> None:
+        """Return when no `after_call` is running. Each has `Limits.after_call` to itself."""
+        await all_done(self._wrap_ups)
+
     async def aclose(self) -> None:
-        """Close the models that the app made from names, and its toolsets and guardrails."""
-        await self.shared.aclose()
+        """`finish`, then close the models made from names, and the toolsets and guardrails."""
+        try:
+            await self.finish()
+        finally:
+            await self.shared.aclose()
 
     async def __aenter__(self) -> Self:
         return self
@@ -98,3 +169,13 @@ class VoiceApp:
                 "Give userdata as a function that makes it."
             ) from error
         return {"userdata": userdata() if callable(userdata) else copied, "variables": variables}
+
+    def _bare_session(self) -> AgentSession:
+        options = self.options | {"userdata": None}
+        return AgentSession(shared=self.shared, wrap_ups=self._wrap_ups, **options)
+
+
+class _NoLine(TextTransport):
+    def __init__(self, details: CallDetails) -> None:
+        super().__init__([])
+        self.details = details

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from voiceagents.audio import AudioFrame
 from voiceagents.chat import TokenUsage
-from voiceagents.events import Event
+from voiceagents.events import ErrorEvent, Event
 from voiceagents.models.protocols import LLM
 from voiceagents.turns.signals import Command, Signal
 
@@ -51,7 +51,10 @@ class Observer:
     def requested(self, request: LLMRequest) -> None: ...
 
     async def aclose(self) -> None:
-        """After the `closed` event."""
+        """After the `closed` event. A call that never began has that event and no `start`."""
+
+    async def wrapped_up(self, errors: Sequence[ErrorEvent]) -> None:
+        """Later still, `after_call` or a slow `on_close` has ended, with these failures."""
 
 
 class Observers(list[Observer]):

@@ -1,6 +1,5 @@
 """`AgentSession`: one call, from the first sound to the hang-up."""
 
-import asyncio
 import inspect
 import logging
 import weakref
@@ -29,11 +28,13 @@ from voiceagents.events import (
     OnEvent,
     Usage,
 )
+from voiceagents.session.after_call import CallSummary, Tasks, WrapUp, check_outcome
 from voiceagents.session.call import Call
 from voiceagents.session.gate import current_gate
 from voiceagents.session.handles import Handle, SpeechHandle
 from voiceagents.session.history import History, release_turn
 from voiceagents.session.language import LanguageFollower
+from voiceagents.session.limits import Limits
 from voiceagents.session.observer import Observer
 from voiceagents.session.options import SessionOptions, check_mode, check_names
 from voiceagents.session.pipeline.snapshot import prompt_for
@@ -42,18 +43,18 @@ from voiceagents.session.policies.approvals import REFUSED
 from voiceagents.session.resources import AppResources, shared_by_lone_sessions
 from voiceagents.session.scope import CallScope
 from voiceagents.session.state import CallState
-from voiceagents.streams import Channel, invoke
+from voiceagents.streams import Channel
 from voiceagents.tools.approval import ApprovalRequest, PermissionMode
-from voiceagents.tools.time_limit import time_limit
 from voiceagents.transports.base import Transport
 from voiceagents.turns.cues import Expect
 
 H = TypeVar("H", bound=Handle)
 
 BACKLOG = 1000  # events kept for a reader who comes late
-ON_CLOSE = 10  # seconds
 
 logger = logging.getLogger("voiceagents")
+
+_lone_wrap_ups: Tasks = set()  # of sessions with no app: the event loop holds tasks only weakly
 
 
 class AgentSession:
@@ -64,6 +65,7 @@ class AgentSession:
         *,
         shared: AppResources | None = None,
         app_prompt: PromptConfig | None = None,
+        wrap_ups: Tasks | None = None,
         **options: Unpack[SessionOptions],
     ) -> None:
         self._options = check_names(options)
@@ -87,6 +89,9 @@ class AgentSession:
         self._closed = Handle()
         self._has_caller = True
         self._parent: AgentContext | None = None
+        self._outcome: str | None = None
+        seconds = (options.get("limits") or Limits()).after_call
+        self._wrap_up = WrapUp(seconds, _lone_wrap_ups if wrap_ups is None else wrap_ups)
 
     @property
     def history(self) -> ChatContext:
@@ -126,6 +131,19 @@ class AgentSession:
         self._mode = check_mode(mode)
 
     @property
+    def outcome(self) -> str | None:
+        """The app's own label for how the call went, such as "booked". Its record keeps it."""
+        return self._outcome
+
+    @outcome.setter
+    def outcome(self, outcome: str | None) -> None:
+        note = partial(self._note_outcome, check_outcome(outcome))
+        if self._call:
+            self._call.state.scope.act(note)  # a draft that is discarded sets nothing
+        else:
+            note()
+
+    @property
     def approvals(self) -> list[ApprovalRequest]:
         """The tool calls that wait for a decision, those of delegates included."""
         pending = list(self._call.approvals.pending.values()) if self._call else []
@@ -163,38 +181,82 @@ class AgentSession:
             reader.put(event)
 
     async def run(self, agent: Agent | type[Agent], transport: Transport) -> str:
-        """Hold the call, and return why it ended. It raises if the models cannot be loaded."""
+        """Hold the call, wait for `after_call`, and return why the call ended.
+
+        It raises if the models cannot be loaded.
+        """
+        try:
+            return await self._hold(agent, transport)
+        finally:
+            await self._wrap_up.finished()
+
+    async def _hold(
+        self,
+        agent: Agent | type[Agent],
+        transport: Transport,
+        cancelled_as: Callable[[], str] | None = None,
+    ) -> str:
         if self.transport:
             raise ConfigError("An AgentSession is one call. Make a new one for each.")
         self.transport = transport
         self.on_event(transport.notify)
-        scope, resources = CallScope(self._publish), self._shared or shared_by_lone_sessions()
-        state = CallState(
-            scope, transport, self._options, self._history, self.usage, has_caller=self._has_caller
-        )
-        context = partial(AgentContext, self, follower=LanguageFollower(resources))
-        call = Call(state, resources, context, self._note_result, self._parent)
-        reason, observers = "cancelled", []
+        scope = CallScope(self._publish)
+        observers: list[Observer] = []
         try:
             scope.observe(make(self) for make in self._options.get("observers", ()))
             observers = list(scope.observers)
+            call = self._make_call(scope, transport)
             reason = await call.run(instance(agent), partial(self._begin, call))
         except Exception as error:
             reason = "error"
             scope.emit(ErrorEvent("session", describe(error)))
             raise
+        except BaseException:
+            reason = cancelled_as() if cancelled_as else "cancelled"
+            raise
         finally:
             self._begin(None)
             try:
-                await self._tell_closed(scope, reason)
+                on_close = self._options.get("on_close")
+                if on_close and (failed := await self._wrap_up.close(on_close, self._sum(reason))):
+                    scope.emit(failed)
             finally:
-                scope.emit(ClosedEvent(reason, replace(self.usage)))
-                self._closed.finish()
-                for reader in self._readers:
-                    reader.close()
-                for observer in observers:
-                    await self._let_go(observer)
+                self._end(scope, reason, observers)
+                await self._wrap_up.observers_closed()
         return reason
+
+    def _make_call(self, scope: CallScope, transport: Transport) -> Call:
+        resources = self._shared or shared_by_lone_sessions()
+        state = CallState(
+            scope, transport, self._options, self._history, self.usage, has_caller=self._has_caller
+        )
+        context = partial(AgentContext, self, follower=LanguageFollower(resources))
+        return Call(state, resources, context, self._note_result, self._parent)
+
+    def _miss(self, transport: Transport, reason: str, error: Exception | None) -> None:
+        """End a call that never had an agent. Its line is told nothing."""
+        self.transport, scope = transport, CallScope(self._publish)
+        self._begin(None)
+        try:
+            scope.observe(make(self) for make in self._options.get("observers", ()))
+        except Exception:
+            logger.exception("An observer could not be made")
+        if error:
+            scope.emit(ErrorEvent("session", describe(error)))
+        self._end(scope, reason, list(scope.observers))
+
+    def _end(self, scope: CallScope, reason: str, observers: list[Observer]) -> None:
+        scope.emit(ClosedEvent(reason, replace(self.usage)))
+        self._closed.finish()
+        for reader in self._readers:
+            reader.close()
+        after_call = self._options.get("after_call")
+        self._wrap_up.begin(after_call, self._sum(reason), observers, self._note_outcome)
+
+    def _sum(self, reason: str) -> CallSummary:
+        assert self.transport
+        details, usage = self.transport.details, replace(self.usage)
+        return CallSummary(details, reason, self.history, self.userdata, usage, self._outcome)
 
     def _without_caller(self, parent: AgentContext | None) -> None:
         """Make it the session of an `Agent.run`, or with a `parent`, of a delegate."""
@@ -203,20 +265,10 @@ class AgentSession:
     def _note_result(self, result: RunResult) -> None:
         self.result = result
 
-    async def _let_go(self, observer: Observer) -> None:
-        try:
-            async with asyncio.timeout(ON_CLOSE):
-                await observer.aclose()
-        except Exception as error:
-            logger.error("%s did not close: %s", type(observer).__name__, describe(error))
-
-    async def _tell_closed(self, scope: CallScope, reason: str) -> None:
-        try:
-            if on_close := self._options.get("on_close"):
-                async with time_limit(ON_CLOSE):
-                    await invoke(on_close, reason, self.history)
-        except Exception as error:
-            scope.emit(ErrorEvent("on_close", describe(error)))
+    def _note_outcome(self, outcome: str | None) -> None:
+        self._outcome = outcome
+        if self._parent and outcome:
+            self._parent.session._note_outcome(outcome)
 
     def _begin(self, call: Call | None) -> None:
         self._call, early, self._early = call, self._early, None

@@ -18,7 +18,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 async def run(app: VoiceApp, args: argparse.Namespace, show: OnEvent) -> None:
-    session = app.session(observers=(), on_close=lambda reason, history: None)
+    session = app.session(observers=(), after_call=None, on_close=lambda reason, history: None)
     outcomes: list[ChatRequest | Exception] = []
 
     async def caller() -> AsyncIterator[str]:
