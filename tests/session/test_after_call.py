@@ -19,8 +19,6 @@ from voiceagents import (
 )
 from voiceagents.testing import ScriptedLLM, Simulation, call_tool, on_virtual_time
 
-pytestmark = on_virtual_time
-
 
 def now():
     return asyncio.get_running_loop().time()
@@ -48,6 +46,7 @@ def line(*texts, wait=0):
     return transport
 
 
+@on_virtual_time
 async def test_run_waits_minutes_for_after_call_which_knows_the_call():
     app, told = app_with()
     await app.run(line("hi"))
@@ -57,6 +56,7 @@ async def test_run_waits_minutes_for_after_call_which_knows_the_call():
     assert call.usage.llm_requests == 1
 
 
+@on_virtual_time
 async def test_hold_frees_the_line_and_closing_the_app_waits():
     app, told = app_with()
     async with app:
@@ -80,6 +80,7 @@ def broken(*_):
     "options",
     [{"agent": broken}, {"llm": Unloadable({})}, {"userdata": broken}, {"observers": [broken]}],
 )
+@on_virtual_time
 async def test_a_call_that_cannot_begin_is_told_once(options):
     app, told = app_with(**options)
     with pytest.raises((KeyError, ModelError)):
@@ -94,6 +95,7 @@ async def slow_agent(details):
 
 @pytest.mark.parametrize("at", [5, 40])
 @pytest.mark.parametrize("times", [1, 2])
+@on_virtual_time
 async def test_a_cancelled_call_is_told_once_in_set_up_or_later(at, times):
     app, told = app_with(slow_agent)
     call = asyncio.create_task(app.run(line("hi", wait=1000)))
@@ -108,6 +110,7 @@ async def test_a_cancelled_call_is_told_once_in_set_up_or_later(at, times):
     assert [each.reason for each in told] == ["cancelled"]
 
 
+@on_virtual_time
 async def test_a_server_names_the_reason_for_those_who_left_or_were_refused():
     app, told = app_with(slow_agent)
     with pytest.raises(TimeoutError):
@@ -143,6 +146,7 @@ async def sets_nonsense(call):
         (lambda call: asyncio.sleep(61), "over 60 s"),
     ],
 )
+@on_virtual_time
 async def test_a_failure_is_logged_with_the_calls_id(hook, logged, caplog):
     app, _ = app_with(after_call=hook, limits=Limits(after_call=60))
     await app.run(line("hi"))
@@ -151,6 +155,7 @@ async def test_a_failure_is_logged_with_the_calls_id(hook, logged, caplog):
     assert logged in record.message
 
 
+@on_virtual_time
 async def test_words_that_a_guardrail_had_not_passed_are_not_given():
     class Slow(Guardrail):
         async def check(self, ctx, text):
@@ -163,6 +168,7 @@ async def test_words_that_a_guardrail_had_not_passed_are_not_given():
     assert [item.text for item in told[0].history] == ["(message withheld)"]
 
 
+@on_virtual_time
 async def test_a_slow_on_close_frees_the_line_and_still_finishes_before_after_call():
     order = []
 
@@ -178,6 +184,7 @@ async def test_a_slow_on_close_frees_the_line_and_still_finishes_before_after_ca
     assert order == ["c1", "after"]
 
 
+@on_virtual_time
 async def test_an_on_close_keeps_its_own_third_parameter():
     told = []
     app, _ = app_with(on_close=lambda reason, history, to=told: to.append(reason))
@@ -185,6 +192,7 @@ async def test_an_on_close_keeps_its_own_third_parameter():
     assert told == ["hang_up"]
 
 
+@on_virtual_time
 async def test_the_outcome_is_set_in_the_call_or_after_it():
     @tool
     async def book(ctx):

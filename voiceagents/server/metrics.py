@@ -1,12 +1,14 @@
 """`/metrics`: on the server, or on a port of its own for a process that has no server."""
 
 import asyncio
-from collections.abc import AsyncIterator
+import os
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
 import uvicorn
-from prometheus_client import REGISTRY
+from prometheus_client import REGISTRY, CollectorRegistry
 from prometheus_client.exposition import choose_encoder
+from prometheus_client.multiprocess import MultiProcessCollector
 from starlette.applications import Starlette
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
@@ -33,19 +35,38 @@ def metrics_route(app: VoiceApp, settings: Settings) -> Route:
         except Refused as refused:
             return JSONResponse(refused.refusal.to_dict(), refused.refusal.status)
         encode, media_type = choose_encoder(request.headers.get("accept", ""))
-        return Response(encode(REGISTRY), media_type=media_type)
+        registry = REGISTRY
+        if os.getenv("PROMETHEUS_MULTIPROC_DIR"):  # any one process answers for them all
+            MultiProcessCollector(registry := CollectorRegistry())  # type: ignore[no-untyped-call]
+        return Response(encode(registry), media_type=media_type)
 
     return Route("/metrics", scrape)
 
 
 @asynccontextmanager
-async def serve_metrics(app: VoiceApp, *, host: str = "127.0.0.1", port: int) -> AsyncIterator[int]:
-    """Serve `/metrics` for as long as the block runs, and give the port."""
+async def serve_metrics(
+    app: VoiceApp,
+    *,
+    host: str = "127.0.0.1",
+    port: int,
+    health: Callable[[], tuple[int, dict[str, object]]] | None = None,
+) -> AsyncIterator[int]:
+    """Serve `/metrics` for as long as the block runs, and give the port.
+
+    `health` gives the status and body of `/healthz`, which needs no token.
+    """
+
+    async def report_health(request: Request) -> Response:
+        assert health
+        status, body = health()
+        return JSONResponse(body, status)
+
     settings = Settings()
-    if not (settings.token or access.is_loopback(host)):
+    if not (health or settings.token or access.is_loopback(host)):
         raise ConfigError(f"On '{host}' anyone could read the metrics. {MAKE_A_TOKEN}")
     with listen(host, port) as listener:
-        site = Starlette(routes=[metrics_route(app, settings)])
+        routes = [metrics_route(app, settings)]
+        site = Starlette(routes=[*routes, Route("/healthz", report_health)] if health else routes)
         web = QuietUvicorn(uvicorn.Config(site, ws="none", **QUIET))
         running = asyncio.create_task(web.serve([listener]))
         try:

@@ -24,8 +24,9 @@ def _seconds(name: str, meaning: str, *labels: str) -> Histogram:
     return Histogram(f"voiceagents_{name}_seconds", meaning, labels, buckets=buckets)
 
 
-LIVE = Gauge("voiceagents_calls_live", "Calls in progress")
+LIVE = Gauge("voiceagents_calls_live", "Calls in progress", multiprocess_mode="livesum")
 CALLS = _counter("calls", "Calls that have ended", "reason")
+DECLINED = _counter("offers_declined", "Offers of a call that a worker left to another", "reason")
 LENGTH = _seconds("call", "The length of a call")
 TURNS = _counter("turns", "Callers' turns", "via")
 LATENCY = _seconds("turn_latency", "From the end of a turn to the answer's first sound")
