@@ -1,9 +1,9 @@
 """Everything a call reports. Each event has one JSON form, whose `type` names it."""
 
 import json
-import operator
+import math
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, ClassVar, Literal
 
 from voiceagents.characters import WellFormed
@@ -11,6 +11,7 @@ from voiceagents.characters import WellFormed
 AgentState = Literal["listening", "thinking", "speaking"]
 UserState = Literal["quiet", "speaking", "paused"]
 Via = Literal["speech", "text", "keypad"]
+ModelKind = Literal["stt", "llm", "tts", "realtime"]
 Side = Literal["input", "output"]
 SIDES: tuple[Side, ...] = ("input", "output")
 
@@ -261,6 +262,62 @@ class ErrorEvent(Event):
     message: str
 
 
+@dataclass(frozen=True)
+class FailoverEvent(Event):
+    """A `Fallback` gave up on one of its providers, which failed or was overtaken."""
+
+    type = "failover"
+    stage: str
+    model: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class ConnectionEvent(Event):
+    """The caller has stopped hearing the call, or is back. The agent's speech waits meanwhile."""
+
+    type = "connection"
+    state: Literal["lost", "restored"]
+
+
+@dataclass(frozen=True)
+class ModelUsage:
+    """What a call used of one model, discarded drafts and a `Fallback`'s losers included."""
+
+    kind: ModelKind
+    model: str
+    """Such as "openai:gpt-4.1"."""
+    requests: int = 0
+    unreported: int = 0
+    """The requests that ended without telling their tokens, as those that are cut off do."""
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_tokens: int = 0
+    """This and the three that follow are parts of the two above."""
+    input_audio_tokens: int = 0
+    output_audio_tokens: int = 0
+    cached_audio_tokens: int = 0
+    characters: int = 0
+    audio_seconds: float = 0.0
+    """That a recogniser was sent, or that a voice made."""
+    cost: float | None = None
+    """In dollars, once the call has ended and where the price is known."""
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.kind, self.model
+
+    @property
+    def counts(self) -> dict[str, float]:
+        return {k: n for k, n in vars(self).items() if k not in ("kind", "model", "cost")}
+
+    def plus(self, other: "ModelUsage", sign: int = 1) -> "ModelUsage":
+        sums: Any = {k: round(n + sign * getattr(other, k), 6) for k, n in self.counts.items()}
+        known = self.cost is not None and other.cost is not None
+        cost = (self.cost or 0) + sign * (other.cost or 0) if known else None
+        return ModelUsage(self.kind, self.model, **sums, cost=cost)
+
+
 @dataclass
 class Usage:
     """Discarded drafts are counted among the requests, and their tokens if they reported any."""
@@ -269,17 +326,35 @@ class Usage:
     discarded_drafts: int = 0
     input_tokens: int = 0
     output_tokens: int = 0
+    cached_tokens: int = 0
+    models: tuple[ModelUsage, ...] = field(default=(), compare=False)
 
     @property
     def total_tokens(self) -> int:
         return self.input_tokens + self.output_tokens
 
-    def add(self, other: "Usage") -> None:
-        for name, count in asdict(other).items():
-            setattr(self, name, getattr(self, name) + count)
+    @property
+    def cost(self) -> float | None:
+        """In dollars, once the call has ended. None if that of any model is not known."""
+        costs = [each.cost for each in self.models if each.cost is not None]
+        return round(math.fsum(costs), 9) if len(costs) == len(self.models) else None
+
+    def to_dict(self) -> dict[str, Any]:
+        models = [dict(vars(each)) for each in self.models]
+        return vars(self) | {"models": models, "cost": self.cost}
+
+    def add(self, other: "Usage", sign: int = 1) -> None:
+        for name, count in vars(other).items():
+            if name != "models":
+                setattr(self, name, getattr(self, name) + sign * count)
+        models = {each.key: each for each in self.models}
+        for each in other.models:
+            models[each.key] = models[each.key].plus(each, sign) if each.key in models else each
+        self.models = tuple(each for each in models.values() if any(each.counts.values()))
 
     def __sub__(self, other: "Usage") -> "Usage":
-        return Usage(*map(operator.sub, vars(self).values(), vars(other).values()))
+        (rest := replace(self)).add(other, -1)
+        return rest
 
 
 @dataclass(frozen=True)
@@ -287,3 +362,6 @@ class ClosedEvent(Event):
     type = "closed"
     reason: str
     usage: Usage
+
+    def to_dict(self) -> dict[str, Any]:
+        return super().to_dict() | {"usage": self.usage.to_dict()}

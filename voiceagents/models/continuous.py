@@ -10,6 +10,7 @@ import numpy as np
 
 from voiceagents.audio import LISTENING_RATE, AudioFrame, Resampler
 from voiceagents.errors import ModelError
+from voiceagents.models.meter import counter
 from voiceagents.models.protocols import STT, Transcript
 from voiceagents.streams import Channel, alongside, closing
 
@@ -36,6 +37,8 @@ class STTStream(ABC):
 
     between_turns = True
     """With False, it is sent only the audio of turns, with their pauses."""
+    source: STT | None = None
+    """The recogniser whose usage it is, if that is not the one that opened it."""
 
     @abstractmethod
     def push(self, audio: AudioFrame) -> None:
@@ -118,13 +121,26 @@ class Transcripts:
         self.stt = stt
         self.audio = audio
         self._stream: AsyncIterator[Transcript] | None = None
+        self._count = counter("stt", stt)
+        self._uncounted = 0.0  # seconds
 
     def __aiter__(self) -> Self:
         return self
 
     async def __anext__(self) -> Transcript:
-        self._stream = self._stream or aiter(self.stt.stream(self.audio))
-        return await anext(self._stream)
+        if not self._stream:
+            self._count(requests=1)
+            self._stream = aiter(self.stt.stream(self._measured()))
+        try:
+            return await anext(self._stream)
+        finally:
+            self._count(audio_seconds=self._uncounted)
+            self._uncounted = 0.0
+
+    async def _measured(self) -> AsyncIterator[AudioFrame]:
+        async for frame in self.audio:
+            self._uncounted += frame.duration
+            yield frame
 
     async def aclose(self) -> None:
         if self._stream:

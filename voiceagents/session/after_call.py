@@ -3,19 +3,19 @@
 import asyncio
 import inspect
 import logging
-from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from voiceagents.chat import ChatContext
 from voiceagents.errors import ConfigError, describe, loggable
 from voiceagents.events import ErrorEvent, Usage
+from voiceagents.models.prices import Prices as Prices
 from voiceagents.session.observer import Observer
 from voiceagents.streams import invoke
 from voiceagents.tools.time_limit import time_limit
 from voiceagents.transports.base import CallDetails
 
-Prices = Mapping[str, Any]
 T = TypeVar("T")
 Tasks = set[asyncio.Task[Any]]
 

@@ -1,5 +1,6 @@
 """`VoiceApp`: what calls share."""
 
+import asyncio
 import copy
 import logging
 from collections.abc import Awaitable, Callable, Iterable
@@ -10,6 +11,8 @@ from voiceagents.agents.checks import check_speakable
 from voiceagents.agents.handoffs import instance, is_agent
 from voiceagents.errors import ConfigError, describe
 from voiceagents.events import OnEvent
+from voiceagents.models.meter import name_of
+from voiceagents.models.prices import check_prices, load_list, needs_list
 from voiceagents.session.after_call import Tasks, all_done
 from voiceagents.session.options import SessionOptions, check_names
 from voiceagents.session.prewarm import check_files, load_voices, reachable
@@ -22,7 +25,7 @@ from voiceagents.transports.scripted import TextTransport
 
 AgentSource = Agent | type[Agent] | Callable[[CallDetails], Agent | Awaitable[Agent]]
 
-MOST_FINISHING = 20_000  # tasks, past which a flood of refused calls would use up the memory
+MOST_FINISHING = 10_000  # tasks, past which a flood of refused calls would use up the memory
 
 logger = logging.getLogger("voiceagents")
 
@@ -49,6 +52,9 @@ class VoiceApp:
         self.agent = agent
         self.agents = list(agents)
         self.options = check_names(options)
+        check_prices(options.get("prices"))
+        if not callable(options.get("after_call") or print):
+            raise ConfigError("after_call must be a function, which is given a CallSummary.")
         self.shared = AppResources()
         self._wrap_ups: Tasks = set()
         if not callable(options.get("userdata")):
@@ -63,6 +69,9 @@ class VoiceApp:
                 check_speakable(lineage[0])
             await check_files(lineage[0], self.options)
             await load_voices(self.shared, models)
+            names = map(name_of, (models.stt, models.llm, models.tts))
+            if any(needs_list(name, self.options.get("prices") or {}) for name in names):
+                await asyncio.to_thread(load_list)  # or the first call to end would slow the rest
             if prewarm:
                 await prewarm_agent(self.shared, lineage[0], models, self.options)
 
@@ -126,11 +135,12 @@ class VoiceApp:
 
     def missed(self, details: CallDetails, reason: str) -> None:
         """Tell `after_call` and the observers of a call that was refused, or given up early."""
-        if len(self._wrap_ups) >= MOST_FINISHING:
-            logger.error("Call %.80r (%s) is not passed on: too many wait.", details.id, reason)
-            return
+        told = self.options.get("after_call")
+        if told and len(self._wrap_ups) >= MOST_FINISHING:
+            logger.error("after_call is skipped for call %.80r: too many are running.", details.id)
+            told = None
         try:
-            session = self.session() if self.options.get("after_call") else self._bare_session()
+            session = self.session() if told else self._bare_session(after_call=None)
         except Exception as error:
             logger.error("userdata could not be made: %s", describe(error))
             session = self._bare_session()
@@ -170,12 +180,14 @@ class VoiceApp:
             ) from error
         return {"userdata": userdata() if callable(userdata) else copied, "variables": variables}
 
-    def _bare_session(self) -> AgentSession:
-        options = self.options | {"userdata": None}
+    def _bare_session(self, **overrides: Unpack[SessionOptions]) -> AgentSession:
+        options = self.options | {"userdata": None} | overrides
         return AgentSession(shared=self.shared, wrap_ups=self._wrap_ups, **options)
 
 
 class _NoLine(TextTransport):
+    """Stands for the line of a call that never reached the app."""
+
     def __init__(self, details: CallDetails) -> None:
         super().__init__([])
         self.details = details

@@ -1,10 +1,13 @@
 """Counts an LLM request in a call's usage, and tells observers of it."""
 
 import asyncio
+import operator
 from collections.abc import AsyncIterator
+from dataclasses import astuple
 
 from voiceagents.chat import TokenUsage
 from voiceagents.events import Usage
+from voiceagents.models.meter import llm_request
 from voiceagents.session.active import ActiveAgent
 from voiceagents.session.observer import LLMRequest
 from voiceagents.session.state import CallState
@@ -14,14 +17,15 @@ from voiceagents.streams import closing
 async def metered(
     state: CallState, active: ActiveAgent, outputs: AsyncIterator[object]
 ) -> AsyncIterator[object]:
-    began, first, read, written = state.scope.loop.time(), None, 0, 0
+    began, first, tokens = state.scope.loop.time(), None, TokenUsage()
+    llm, certain = active.ctx.models.llm, not active.agent.overrides("llm_node")
     failure: BaseException | None = None
     state.usage.add(Usage(llm_requests=1))
     try:
-        async with closing(outputs):
-            async for output in outputs:
+        async with closing(llm_request(llm, outputs, certain=certain)) as counted:
+            async for output in counted:
                 if isinstance(output, TokenUsage):
-                    read, written = read + output.input_tokens, written + output.output_tokens
+                    tokens = TokenUsage(*map(operator.add, astuple(tokens), astuple(output)))
                 else:
                     first = first or state.scope.loop.time()
                     yield output
@@ -29,9 +33,6 @@ async def metered(
         failure = error if isinstance(error, Exception) else asyncio.CancelledError()
         raise
     finally:
-        state.usage.add(Usage(input_tokens=read, output_tokens=written))
-        tokens, now = TokenUsage(read, written), state.scope.loop.time()
-        ended = LLMRequest(
-            active.agent.id, active.ctx.models.llm, began, first, now, tokens, failure
-        )
+        now = state.scope.loop.time()
+        ended = LLMRequest(active.agent.id, llm, began, first, now, tokens, failure)
         state.scope.observers.tell(lambda observer: observer.requested(ended))

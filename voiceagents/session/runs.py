@@ -7,7 +7,7 @@ from voiceagents.agents.context import AgentContext
 from voiceagents.agents.delegation import check_chain
 from voiceagents.agents.output import RunResult
 from voiceagents.errors import ConfigError, ModelError
-from voiceagents.events import ChildEvent, ErrorEvent, Event
+from voiceagents.events import ChildEvent, ErrorEvent, Event, Usage
 from voiceagents.session.call import Call
 from voiceagents.session.gate import pass_gate
 from voiceagents.session.observer import LLMRequest, Observer
@@ -54,8 +54,9 @@ async def run(
     try:
         await session.run(agent, line)
     finally:
-        if parent:
-            parent.session.usage.add(session.usage)
+        if parent:  # its meter has passed on the rest
+            used = session.usage
+            parent.session.usage.add(Usage(used.llm_requests, used.discarded_drafts))
     result = session.result
     if result and result.error:
         raise result.error

@@ -28,6 +28,8 @@ from voiceagents.events import (
     OnEvent,
     Usage,
 )
+from voiceagents.models.meter import Meter, current_meter
+from voiceagents.models.prices import check_prices
 from voiceagents.session.after_call import CallSummary, Tasks, WrapUp, check_outcome
 from voiceagents.session.call import Call
 from voiceagents.session.gate import current_gate
@@ -73,6 +75,7 @@ class AgentSession:
         self.userdata: Any = options.get("userdata", {})
         self.variables = dict(options.get("variables", {}))
         self.usage = Usage()
+        self._meter = Meter(self.usage, check_prices(options.get("prices")))
         self.result: RunResult | None = None  # of the last reply
         self._app_prompt = app_prompt or PromptConfig()
         self._own_prompt = options.get("prompt") or PromptConfig()
@@ -217,6 +220,7 @@ class AgentSession:
         finally:
             self._begin(None)
             try:
+                await self._meter.settle()
                 on_close = self._options.get("on_close")
                 if on_close and (failed := await self._wrap_up.close(on_close, self._sum(reason))):
                     scope.emit(failed)
@@ -227,6 +231,8 @@ class AgentSession:
 
     def _make_call(self, scope: CallScope, transport: Transport) -> Call:
         resources = self._shared or shared_by_lone_sessions()
+        self._meter.report_to(scope.emit)
+        scope.set(current_meter, self._meter)
         state = CallState(
             scope, transport, self._options, self._history, self.usage, has_caller=self._has_caller
         )
@@ -261,6 +267,8 @@ class AgentSession:
     def _without_caller(self, parent: AgentContext | None) -> None:
         """Make it the session of an `Agent.run`, or with a `parent`, of a delegate."""
         self._has_caller, self._parent = False, parent
+        if parent:
+            self._meter.count_for(parent.session._meter)
 
     def _note_result(self, result: RunResult) -> None:
         self.result = result

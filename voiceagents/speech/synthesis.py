@@ -9,6 +9,7 @@ from weakref import WeakValueDictionary
 from voiceagents.audio import AudioFrame
 from voiceagents.errors import ModelError
 from voiceagents.languages.codes import written_as
+from voiceagents.models.meter import counter, tts_request
 from voiceagents.models.protocols import TTS, Word
 from voiceagents.speech.spoken import CONTEXT, rewriter, spoken
 from voiceagents.speech.spoken.markup import TAG
@@ -58,7 +59,8 @@ class PhraseCache:
         async with self._slots.setdefault(id(tts), asyncio.Semaphore(tts.concurrency)):
             if key in self._entries:
                 return
-            audio = AudioFrame.join([frame async for frame in tts.synthesize(said)])
+            frames = tts_request(tts, said, tts.synthesize(said))
+            audio = AudioFrame.join([frame async for frame in frames])
         if key not in self._entries and len(audio.samples):
             self._entries[key] = tts, audio
             self._size += audio.samples.nbytes
@@ -114,15 +116,16 @@ async def _with_spoken_forms(
 async def _in_a_stream(
     tts: TTS, text: AsyncIterator[tuple[str, str]]
 ) -> AsyncIterator[AudioFrame | Word]:
-    written = WrittenWords()
+    written, count = WrittenWords(), counter("tts", tts)
 
     async def forms() -> AsyncIterator[str]:
         async for piece, said in text:
             written.add(piece, TAG.sub(" ", said))
             if said:
+                count(characters=len(said) + 1)
                 yield f"{said} "
 
-    async with closing(tts.stream(forms())) as items:
+    async with closing(tts_request(tts, "", tts.stream(forms()))) as items:
         async for item in items:
             for each in written.ended_by(item) if isinstance(item, Word) else (item,):
                 yield each
@@ -140,7 +143,7 @@ async def _in_batches(
             if _sounds(said):
                 await slots.acquire()
                 audio = Channel[AudioFrame | Word]()
-                start(partial(audio.pour, tts.synthesize_timed(said)))
+                start(partial(audio.pour, tts_request(tts, said, tts.synthesize_timed(said))))
                 yield piece, said, audio
 
     end = 0.0

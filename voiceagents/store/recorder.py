@@ -135,7 +135,7 @@ class Recorder(Observer):
             "seconds": closed.time if closed else round(self._now() - self._began, 3),
             "turns": self._turns,
             "reason": closed and closed.reason,
-            "usage": dict(vars(self._session.usage)),
+            "usage": self._session.usage.to_dict(),
             "has_audio": unsaved.has_audio,
             "audio_lost": unsaved.audio_lost,
         }

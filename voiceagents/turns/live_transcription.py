@@ -9,6 +9,7 @@ import numpy as np
 from voiceagents.audio import LISTENING_RATE, AudioFrame, Samples
 from voiceagents.errors import describe
 from voiceagents.models.continuous import ROUNDING, STTStream, covers
+from voiceagents.models.meter import counter
 from voiceagents.models.protocols import Transcript
 from voiceagents.streams import closing
 from voiceagents.turns.cues import words_of
@@ -39,6 +40,7 @@ class LiveTranscription:
         spawn: Spawn,
         on_news: Callable[[float | None], None],
         on_end: Callable[[], None],
+        stt: object = None,
     ) -> None:
         self._stream = stream
         self._on_news = on_news
@@ -46,7 +48,9 @@ class LiveTranscription:
         self._words = LiveWords()
         self._unsent = bytearray()
         self._unsettled = bytearray()  # sent, and in no final transcript yet
-        self._sent = 0.0
+        self._sent = self._counted = 0.0
+        self._count = counter("stt", stream.source or stt)
+        self._count(requests=1)
         self._in_turn = False
         self._speech_start = 0.0
         self._worded = False  # a word has come for the speech since then
@@ -132,6 +136,11 @@ class LiveTranscription:
         self._in_turn = self._cut = self.covered = False
         self._speech_end = self.verdict = self.language = None
         self._stream.end_turn()
+        self._count_audio()
+
+    def _count_audio(self) -> None:
+        self._count(audio_seconds=self._sent - self._counted)
+        self._counted = self._sent
 
     def remains(self) -> tuple[str, list[AudioFrame]]:
         """The turn's settled words, and the audio after them."""
@@ -153,6 +162,7 @@ class LiveTranscription:
         except Exception as error:
             logger.info("The recogniser's stream failed: %s", describe(error))
         finally:
+            self._count_audio()
             await self._stream.aclose()
         self._on_end()
 

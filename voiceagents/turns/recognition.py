@@ -234,7 +234,9 @@ class Recognition:
             logger.info("The recogniser gave no stream: %s", describe(error))
             return
         if stream:
-            self._live = LiveTranscription(stream, self._spawn, self._changed, self._recover)
+            self._live = LiveTranscription(
+                stream, self._spawn, self._changed, self._recover, self._streaming
+            )
 
     def _close(self) -> None:
         if self._live:
