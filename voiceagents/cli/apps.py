@@ -20,6 +20,8 @@ ASSISTANT = (
 )
 REPLACEABLE: Final = ("stt", "llm", "tts")
 
+_beside_app: set[str] = set()  # the modules that the last app file imported from its own folder
+
 
 def add_app(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
@@ -54,7 +56,8 @@ def app_file(name: str) -> Path:
     return path
 
 
-def load_app(name: str | None) -> VoiceApp:
+def load_app(name: str | None, *, afresh: bool = False) -> VoiceApp:
+    """`afresh` shares no module from beside its file with the app that was loaded before."""
     if name is None:
         return VoiceApp(Agent(id="assistant", instructions=ASSISTANT))
     path = app_file(name)
@@ -62,7 +65,11 @@ def load_app(name: str | None) -> VoiceApp:
     spec = importlib.util.spec_from_file_location(loader.name, path, loader=loader)
     assert spec
     module = sys.modules[loader.name] = importlib.util.module_from_spec(spec)
-    sys.path.insert(0, str(path.parent))  # as `python FILE` does, for the modules beside it
+    if sys.path[:1] != [str(path.parent)]:
+        sys.path.insert(0, str(path.parent))  # as `python FILE` does, for the modules beside it
+    for stale in _beside_app if afresh else ():
+        sys.modules.pop(stale, None)
+    before = set(sys.modules)
     try:
         loader.exec_module(module)
     except (Exception, SystemExit) as error:
@@ -72,7 +79,16 @@ def load_app(name: str | None) -> VoiceApp:
             f"{name}{''.join(lines[-1:])}: {describe(error).rstrip('.')}. "
             "Fix the file; --verbose shows the traceback."
         ) from error
+    _beside_app.clear()
+    _beside_app.update(each for each in sys.modules.keys() - before if _is_in(path.parent, each))
     app = getattr(module, "app", None)
     if not isinstance(app, VoiceApp):
         raise ConfigError(f"{name} has no VoiceApp named `app`. Add `app = VoiceApp(agent)`.")
     return app
+
+
+def _is_in(folder: Path, module: str) -> bool:
+    top = module.partition(".")[0]
+    file = Path(getattr(sys.modules[module], "__file__", None) or "")
+    own = file == folder / f"{top}.py" or file.is_relative_to(folder / top)
+    return own and not top.startswith("voiceagents")

@@ -2,20 +2,23 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
-from typing import Self, TypeVar, Unpack
+from typing import Literal, Self, TypeVar, Unpack
 
 import numpy as np
 
 from voiceagents.agents.agent import Agent
 from voiceagents.audio import LISTENING_RATE, AudioFrame, Samples
+from voiceagents.errors import ConfigError
 from voiceagents.events import AgentStateEvent, ErrorEvent, Event, HandoffEvent, UserStateEvent
 from voiceagents.session.app import VoiceApp
 from voiceagents.session.options import SessionOptions
 from voiceagents.streams import Channel, wait
 from voiceagents.testing import models
-from voiceagents.transports.base import Input, Transport
+from voiceagents.testing.microphone import Microphone
+from voiceagents.transports.base import CallDetails, Input, Transport
 
 E = TypeVar("E", bound=Event)
+Speech = Literal["simulated", "real", "none"]
 
 WINDOW = 512
 STRIDE = 4  # windows
@@ -24,7 +27,10 @@ SILENCE = AudioFrame(np.zeros(WINDOW, np.int16), LISTENING_RATE)
 
 
 class _Line(Transport):
-    def __init__(self) -> None:
+    def __init__(self, details: CallDetails, *, typed: bool) -> None:
+        self.details = details
+        if typed:
+            self.sample_rate, self.hears = None, False
         self.inputs = Channel[Input]()
         self.sounds: list[tuple[float, float]] = []
         self.audio = bytearray()
@@ -33,6 +39,9 @@ class _Line(Transport):
     @property
     def now(self) -> float:
         return asyncio.get_running_loop().time() - self.began
+
+    async def open(self) -> None:
+        self.began = asyncio.get_running_loop().time()
 
     def receive(self) -> AsyncIterator[Input]:
         return self.inputs
@@ -56,21 +65,37 @@ class Simulation:
 
     Speech models are simulated unless given. Leaving the block hangs up, and fails if a step of
     a `ScriptedLLM` is unused, or if there was an error event and `errors` was never read.
+
+    With `speech="real"` they are the app's own, and the line carries `noise` or silence whenever
+    the caller does not `play`. With `"none"` the call is typed, and loads no speech model.
     """
 
     def __init__(
-        self, agent: Agent | type[Agent] | VoiceApp, **options: Unpack[SessionOptions]
+        self,
+        agent: Agent | type[Agent] | VoiceApp,
+        *,
+        speech: Speech = "simulated",
+        noise: AudioFrame | None = None,
+        details: CallDetails | None = None,
+        **options: Unpack[SessionOptions],
     ) -> None:
+        if speech not in ("simulated", "real", "none"):
+            raise ConfigError(f"speech is {speech!r}. Give 'simulated', 'real' or 'none'.")
+        if noise is not None and speech != "real":
+            raise ConfigError("Only real speech models can hear noise. Add speech='real'.")
+        self._speech = speech
+        self._details = details or CallDetails()
+        self._microphone = Microphone(self.send, noise) if speech == "real" else None
         simulated: SessionOptions = {
             "vad": models.SimulatedVAD(),
             "stt": models.SimulatedSTT(),
             "tts": models.SimulatedTTS(),
             "turn_detector": models.SimulatedTurnDetector(),
         }
+        if speech == "simulated":
+            options = simulated | options
         given = agent if isinstance(agent, VoiceApp) else VoiceApp(agent, llm=None)
-        self._app = VoiceApp(
-            given.agent, agents=given.agents, **(given.options | simulated | options)
-        )
+        self._app = VoiceApp(given.agent, agents=given.agents, **(given.options | options))
         self._app.shared = given.shared
         self.session = self._app.session()
         self.session.on_event(self._note)
@@ -81,13 +106,16 @@ class Simulation:
         self._scripts: set[models.ScriptedLLM] = set()
 
     async def __aenter__(self) -> Self:
-        await self._app.load()
-        self._line = _Line()
+        if self._speech == "simulated":  # otherwise the call loads just what it needs
+            await self._app.load()
+        self._line = _Line(self._details, typed=self._speech == "none")
         agent = await self._app.agent_for(self._line.details)
         self._call = asyncio.create_task(self.session.run(agent, self._line))
         await self.until(lambda: self.events or self._call.done())
         if self._call.done():
             await self._call
+        if self._microphone:
+            self._microphone.open_until(self._call)
         self._note_scripts()
         return self
 
@@ -118,6 +146,15 @@ class Simulation:
     @property
     def now(self) -> float:
         return self._line.now
+
+    @property
+    def ended(self) -> bool:
+        return self._call.done()
+
+    @property
+    def idle(self) -> bool:
+        """Nobody is speaking, and the agent has nothing to say or do."""
+        return set(self._states.values()) == {"listening", "quiet"}
 
     @property
     def sounds(self) -> list[tuple[float, float]]:
@@ -152,6 +189,8 @@ class Simulation:
 
     async def say(self, text: str, seconds_per_word: float = 0.3) -> None:
         """Returns at the end of the last word. A final comma or "..." sounds unfinished."""
+        if self._speech == "none":
+            return self.send(text)
         await self._play(np.concatenate([models.sound(seconds_per_word, w) for w in text.split()]))
 
     async def cough(self, seconds: float = 0.4) -> None:
@@ -160,9 +199,13 @@ class Simulation:
     async def play(self, recording: AudioFrame) -> None:
         """Real audio, for a simulation that was given a real VAD and STT."""
         samples = recording.convert(LISTENING_RATE).samples
+        if self._microphone:
+            return await self._microphone.play(samples)
         await self._play(np.concatenate([samples, SILENCE.samples, SILENCE.samples]), stride=1)
 
     async def _play(self, samples: Samples, stride: int = STRIDE) -> None:
+        if self._microphone:
+            return await self._microphone.play(samples)
         samples, start = np.pad(samples, (0, -len(samples) % WINDOW), "edge"), 0
         while start < len(samples):
             # Once the session has noticed unbroken sound, small frames would only cost time.
@@ -194,8 +237,7 @@ class Simulation:
     async def until_done(self, timeout: float = 120.0) -> None:
         """Until the agent has nothing more to say or do, or the call has ended."""
         await self.pause(STEP)
-        idle = {"listening", "quiet"}
-        await self.until(lambda: self._call.done() or set(self._states.values()) == idle, timeout)
+        await self.until(lambda: self.ended or self.idle, timeout)
 
     async def ask(self, text: str) -> None:
         """Say something and hear the whole answer."""
@@ -213,7 +255,8 @@ class Simulation:
         self._call.add_done_callback(wake := lambda _: self._changed.set())
         while not condition() and loop.time() < end - 1e-6:
             # Frames of silence matter only while a turn is open, and they are most of the cost.
-            if self._states[UserStateEvent.type] != "quiet" and not self._call.done():
+            in_turn = self._states[UserStateEvent.type] != "quiet" and not self.ended
+            if in_turn and not self._microphone:
                 await asyncio.sleep(STEP)
                 self.send(SILENCE)
                 await asyncio.sleep(0)

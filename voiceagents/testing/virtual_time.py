@@ -20,6 +20,7 @@ MODEL_PATIENCE = 600.0  # and for a real model
 class _Clock(selectors.DefaultSelector):
     now = 1000.0
     threads = 0
+    skipped_a_socket = False
 
     def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
         # Work in a thread takes no virtual time, unless it blocks for long.
@@ -30,6 +31,7 @@ class _Clock(selectors.DefaultSelector):
             if (timeout is None and not working) or self.now > LONGEST:
                 raise RuntimeError("The test is stuck: it waits for something that cannot happen.")
             self.now += timeout or 0
+            self.skipped_a_socket |= len(self.get_map()) > 1  # one is the loop's own
         return ready
 
 
@@ -55,6 +57,17 @@ class _VirtualLoop(asyncio.SelectorEventLoop):
     async def shutdown_default_executor(self, *args: Any, **kwargs: Any) -> None:
         self._clock.threads += 1  # asyncio joins its pool on a thread of its own
         await super().shutdown_default_executor(*args, **kwargs)
+
+
+def is_virtual() -> bool:
+    """Whether the running loop's clock is virtual."""
+    return isinstance(asyncio.get_running_loop(), _VirtualLoop)
+
+
+def skipped_a_socket() -> bool:
+    """Whether the running loop's clock has jumped while a real connection was open."""
+    loop = asyncio.get_running_loop()
+    return isinstance(loop, _VirtualLoop) and loop._clock.skipped_a_socket
 
 
 def on_virtual_time(test: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, T]:

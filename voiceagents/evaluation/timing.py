@@ -1,0 +1,79 @@
+"""How long the caller waited, from the end of their own last word."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from voiceagents import events as e
+
+GAP = 0.05  # seconds: a shorter break in the sound is not heard as one
+
+Span = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class TurnTiming:
+    """In seconds. None is a wait that never ended."""
+
+    first_sound: float | None
+    """Of any kind, so a filler counts."""
+    answer: float | None
+    """A filler, an apology for a delay or words before a tool's result are no answer."""
+    gaps: int
+    """How often the sound ran dry in mid-speech."""
+
+
+def timings(
+    turns: Sequence[Span], events: Sequence[e.Event], sounds: Sequence[Span]
+) -> list[TurnTiming]:
+    """`turns` are when the caller spoke, and `sounds` when the agent did."""
+    found = []
+    for (_, ended), (until, _) in pairwise([*turns, (math.inf, math.inf)]):
+        inside = [event for event in events if ended <= event.time <= until]
+        heard = [span for span in sounds if ended <= span[0] < until]
+        speeches = _speeches(inside)
+        gaps = sum(
+            resumed - broke > GAP
+            and any(first < broke and resumed < last for first, last in speeches)
+            for (_, broke), (resumed, _) in pairwise(heard)
+        )
+        answer = _answered(inside, speeches, heard)
+        found.append(
+            TurnTiming(
+                round(heard[0][0] - ended, 3) if heard else None,
+                None if answer is None else round(answer - ended, 3),
+                gaps,
+            )
+        )
+    return found
+
+
+def _speeches(events: Sequence[e.Event]) -> list[Span]:
+    """From each one's first caption to its end."""
+    spans, first = [], None
+    for event in events:
+        if isinstance(event, e.AgentCaptionEvent) and first is None:
+            first = event.time
+        elif isinstance(event, e.AgentMessageEvent) and first is not None:
+            spans.append((first, event.time))
+            first = None
+    return spans
+
+
+def _answered(events: Sequence[e.Event], speeches: list[Span], heard: list[Span]) -> float | None:
+    began = next((each.time for each in events if isinstance(each, e.TurnMetricsEvent)), None)
+    results = [each.time for each in events if isinstance(each, e.ToolResultEvent)]
+    if began is None or not results or results[-1] <= began:
+        return began
+    # The session has timed something like "Let me look", so the answer is the last speech.
+    if not speeches or speeches[-1][0] < results[-1]:
+        return began if len(speeches) > 0 and _hung_up(events) else None
+    caption = speeches[-1][0]
+    others = [each.time for each in events if isinstance(each, e.FillerEvent)]
+    others += [results[-1], *(last for _, last in speeches[:-1])]
+    return max((start for start, _ in heard if max(others) < start <= caption), default=caption)
+
+
+def _hung_up(events: Sequence[e.Event]) -> bool:
+    return any(isinstance(each, e.ClosedEvent) and each.reason != "hang_up" for each in events)
