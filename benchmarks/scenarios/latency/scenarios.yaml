@@ -1,0 +1,28 @@
+# Each call has one turn, so a pass rate of one half is a limit on the median.
+# The report counts the gaps of all calls.
+defaults:
+  repeat: 8
+  pass_rate: 0.5
+  voices: [piper:en_US-john-medium, piper:en_US-ljspeech-medium]
+
+scenarios:
+  - name: a plain turn
+    lines:
+      - say:
+          - What time do you close today?
+          - Hello, how are you doing?
+          - When do you open in the morning?
+    expect:
+      only_calls: []
+      latency: {answer: 1, gaps: 0}
+
+  - name: an instant tool
+    lines:
+      - say:
+          - Where is my order, number 52?
+          - Can you check on order 318 for me?
+          - Has order 74 been shipped yet?
+    expect:
+      calls: order_status
+      says: Friday
+      latency: {answer: 2, gaps: 0}
