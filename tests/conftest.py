@@ -21,6 +21,13 @@ SLOW_DEEDS = [
 DEEDS = pytest.StashKey[list[str]]()
 
 
+@pytest.fixture(autouse=True)
+def room_for_every_call(request, monkeypatch):
+    """Whether a test's calls are let in must not depend on what else the machine is doing."""
+    if not getattr(request.module, "MEASURES_LOAD", False):
+        monkeypatch.setattr("voiceagents.server.admission.Admission.capacity", 10_000)
+
+
 @pytest.hookimpl(tryfirst=True)  # before `-m` chooses
 def pytest_collection_modifyitems(config, items):
     for item in items:

@@ -6,16 +6,16 @@ import inspect
 import math
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Coroutine
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from functools import partial
 from typing import Any, Generic, Self, TypeVar
 
+from voiceagents.threads import Threads
+
 T = TypeVar("T")
 Job = Callable[[], Coroutine[Any, Any, None]]
 
-# asyncio's own pool has six threads on two cores, so six slow tools would stall every call.
-_user_threads = ThreadPoolExecutor(256, thread_name_prefix="voiceagents")
+_user_threads = Threads()
 
 
 class Channel(Generic[T]):

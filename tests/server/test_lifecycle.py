@@ -112,7 +112,7 @@ async def command(tmp_path):
     try:
         async with asyncio.timeout(2 * PATIENCE):
             ready = (await process.stderr.readline()).decode()
-            async with visiting(re.search(r"http://\S+", ready)[0]) as site:
+            async with visiting(re.search(r"http://[\d.:]+", ready)[0]) as site:
                 yield process, site
     finally:
         if process.returncode is None:

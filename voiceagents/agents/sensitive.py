@@ -11,11 +11,11 @@ from weakref import WeakKeyDictionary
 
 from voiceagents.agents import card_parts
 from voiceagents.agents.card_parts import CARD_MASK, ISSUER, REMEMBERED, Context
-from voiceagents.agents.digit_runs import NumberReader, Run, reader_for
 from voiceagents.agents.guardrails import Guardrail, Verdict, beyond
 from voiceagents.chat import ChatMessage
 from voiceagents.errors import ConfigError
 from voiceagents.languages import AUTO, load, with_files
+from voiceagents.languages.numbers import NumberReader, Run, reader_for
 
 if TYPE_CHECKING:
     from voiceagents.agents.context import AgentContext

@@ -14,6 +14,7 @@ import io
 import logging
 import os
 import sys
+import threading
 from contextlib import redirect_stdout
 
 from voiceagents.cli import commands
@@ -22,8 +23,10 @@ from voiceagents.cli.extras import observing
 from voiceagents.cli.output import Printer, log_to_terminal
 from voiceagents.cli.reload import SUPERVISED, supervise
 from voiceagents.errors import describe, loggable
+from voiceagents.threads import Threads
 
 INTERRUPTED = 130
+LAST_SECONDS = 10.0  # for the process to end once its command has
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -54,9 +57,24 @@ async def _run(args: argparse.Namespace, printer: Printer) -> None:
     elif args.reload and not os.getenv(SUPERVISED):
         await supervise(args.app)
     else:
+        # asyncio's own few threads, which look up host names too, are soon all stuck in one tool.
+        asyncio.get_running_loop().set_default_executor(Threads())
         app = await chosen_app(args)
         async with app, observing(app, args):
             await args.command.run(app, args, printer.show)
+
+
+def _leave_soon(status: int) -> None:
+    """Python would wait for ever for a thread or a task of the app's that does not end."""
+
+    def leave() -> None:
+        logging.getLogger("voiceagents").warning("Some of the app's work was left unfinished.")
+        sys.stdout.flush()
+        os._exit(status)
+
+    timer = threading.Timer(LAST_SECONDS, leave)
+    timer.daemon = True
+    timer.start()
 
 
 def _new_loop() -> asyncio.AbstractEventLoop:
@@ -81,6 +99,7 @@ def main() -> None:
             asyncio.Runner(loop_factory=_new_loop) as runner,
         ):
             runner.run(_run(args, printer))
+            _leave_soon(printer.failed)
     except KeyboardInterrupt:
         # A download or a read of the terminal cannot be cancelled, and exit would wait for it.
         print(file=sys.stderr, flush=True)

@@ -9,13 +9,16 @@ from voiceagents.audio import AudioFrame
 from voiceagents.chat import ChatRequest, TokenUsage, Truncated
 from voiceagents.errors import ModelError
 from voiceagents.models.call_copies import CallCopies
-from voiceagents.models.continuous import STTStream
+from voiceagents.models.continuous import STTStream, Transcripts
 from voiceagents.models.fallback import Providers
+from voiceagents.models.meter import llm_request, tts_request
 from voiceagents.models.protocols import LLM, STT, TTS, LLMOutput, Transcript, Word
 from voiceagents.streams import Channel, alongside, closing
 
 
 class FailoverLLM(LLM):
+    has_providers = True
+
     def __init__(self, providers: Providers) -> None:
         self._providers = providers
         self.supports_tools = all(llm.supports_tools for llm in providers.loaded)
@@ -23,7 +26,7 @@ class FailoverLLM(LLM):
     def generate(self, request: ChatRequest) -> AsyncIterator[LLMOutput]:
         async def from_first_useful(llm: LLM) -> AsyncIterator[LLMOutput]:
             useful = False
-            async with closing(llm.generate(request)) as outputs:
+            async with closing(llm_request(llm, llm.generate(request))) as outputs:
                 async for output in outputs:
                     blank = isinstance(output, str) and not output.strip()
                     idle = blank or isinstance(output, TokenUsage | Truncated)
@@ -45,6 +48,8 @@ class FailoverLLM(LLM):
 class FailoverTTS(TTS):
     """It goes piece by piece, so that another voice can take over in mid-reply."""
 
+    has_providers = True
+
     def __init__(self, providers: Providers) -> None:
         self._providers = providers
 
@@ -60,14 +65,14 @@ class FailoverTTS(TTS):
         self.reads_directions = all(tts.reads_directions for tts in providers.loaded)
 
     def synthesize(self, text: str) -> AsyncIterator[AudioFrame]:
-        return self._providers.race(lambda tts: tts.synthesize(text))
+        return self._providers.race(lambda tts: tts_request(tts, text, tts.synthesize(text)))
 
     def synthesize_timed(self, text: str) -> AsyncIterator[AudioFrame | Word]:
         async def sound_first(tts: TTS) -> AsyncIterator[AudioFrame | Word]:
             """Timings alone are not an answer."""
             early: list[Word] = []
             sounding = False
-            async with closing(tts.synthesize_timed(text)) as items:
+            async with closing(tts_request(tts, text, tts.synthesize_timed(text))) as items:
                 async for item in items:
                     if isinstance(item, Word) and not sounding:
                         early.append(item)
@@ -81,6 +86,8 @@ class FailoverTTS(TTS):
 
 
 class FailoverSTT(STT):
+    has_providers = True
+
     def __init__(self, providers: Providers) -> None:
         self._providers = providers
         self._own = CallCopies()
@@ -106,7 +113,7 @@ class FailoverSTT(STT):
             return None
         stt, patience, rest = preferred
         stream = self._own.of(stt).open_stream()
-        return stream and _WatchedStream(stream, patience, rest)
+        return stream and _WatchedStream(stt, stream, patience, rest)
 
     def hear_pause(self, audio: AudioFrame) -> float | None:
         return self._answered.hear_pause(audio) if self._answered else None
@@ -140,7 +147,7 @@ class FailoverSTT(STT):
                 feed.close()
             finals: list[str] = []
             language: str | None = None
-            async with closing(self._own.of(stt).stream(feed)) as parts:
+            async with closing(Transcripts(self._own.of(stt), feed)) as parts:
                 async for part in parts:
                     results.put(Transcript(" ".join([*finals, part.text]), final=False))
                     finals += [part.text] if part.final and part.text else []
@@ -157,9 +164,10 @@ class _WatchedStream(STTStream):
     """A provider's stream. If it fails or is late the provider rests, so the next one is used."""
 
     def __init__(
-        self, stream: STTStream, patience: float, rest: Callable[[BaseException], str]
+        self, stt: STT, stream: STTStream, patience: float, rest: Callable[[BaseException], str]
     ) -> None:
         self.between_turns = stream.between_turns
+        self.source = stt
         self._stream = stream
         self._patience = patience
         self._rest = rest

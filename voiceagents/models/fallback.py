@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from voiceagents.errors import ConfigError, ModelError, describe
+from voiceagents.models.meter import failed_over
 from voiceagents.models.protocols import Model
 from voiceagents.streams import closing, reap
 
@@ -79,6 +80,8 @@ class Providers:
         problem = f"Provider {index + 1}: {describe(error)}"
         kind, rest = self._kind.upper(), self._policy.rest
         logger.warning("%s fallback. %s It is rested for %g s.", kind, problem, rest)
+        provider = self._by_index.get(index, self._policy.models[index])
+        failed_over(self._kind, provider, describe(error))
         return problem
 
     def preferred(self) -> tuple[Any, float, Callable[[BaseException], str]] | None:
@@ -104,10 +107,13 @@ class Providers:
             while item is not None:
                 yield item
                 try:
-                    async with asyncio.timeout(self._policy.timeout):
+                    async with (limit := asyncio.timeout(self._policy.timeout)):
                         item = await anext(stream, None)
                 except Exception as error:
-                    raise ModelError(self._rest(index, error)) from error
+                    late = ModelError(f"No more output for {self._policy.timeout:g} s.")
+                    raise ModelError(
+                        self._rest(index, late if limit.expired() else error)
+                    ) from error
 
     async def _first(
         self, ask: Callable[[Any], AsyncIterator[T]], asked: asyncio.Event | None

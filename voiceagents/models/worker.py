@@ -4,14 +4,18 @@ import asyncio
 import os
 import sys
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import ContextVar
+from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, ClassVar, TypeVar
+from weakref import WeakSet
 
 from voiceagents.errors import ModelError
+from voiceagents.loops import LoopLocal
 
 T = TypeVar("T")
 
@@ -34,6 +38,16 @@ def _give_way() -> None:
             os.nice(POLITE_NICENESS)
 
 
+@dataclass(frozen=True)
+class _Job:
+    work: Callable[[], Any]
+    urgency: Callable[[], Urgency]
+    since: float
+
+
+_in_use = LoopLocal[WeakSet["Worker"]](WeakSet)
+
+
 class Worker:
     """A bounded queue in front of a model's thread.
 
@@ -45,14 +59,43 @@ class Worker:
     """Those being awaited in this process. Virtual time stands still for them."""
 
     def __init__(
-        self, name: str, *, threads: int = 1, limit: int = 512, polite: bool = False
+        self,
+        name: str,
+        *,
+        threads: int = 1,
+        limit: int = 512,
+        polite: bool = False,
+        turn_seconds: float = 0.3,
     ) -> None:
-        """A `polite` thread gives way to the event loop when they share a core."""
-        self._name = name
+        """A `polite` thread gives way to the event loop when they share a core.
+
+        `turn_seconds` is about how long it works for one turn of a call, on two cores. A server
+        goes by that in admitting calls until it has measured some turns.
+        """
+        self.name = name
+        self.polite = polite
+        self.turn_seconds = turn_seconds
+        self.busy_seconds = 0.0
+        """Spent on all but background jobs, by each thread on average."""
+        self._loaded = False  # its first job loads the model, which is no measure of a call
+        self._thread_count = threads
         self._limit = limit
         self._threads = ThreadPoolExecutor(threads, name, _give_way if polite else None)
         self._lock = threading.Lock()
-        self._waiting: dict[Future[Any], tuple[Callable[[], Urgency], Callable[[], Any]]] = {}
+        self._waiting: dict[Future[Any], _Job] = {}
+
+    @staticmethod
+    def in_use() -> list["Worker"]:
+        """Those that have been given a job on this event loop."""
+        return list(_in_use.get())
+
+    @property
+    def delay(self) -> float:
+        """The longest that any but a background job has now been waiting, in seconds."""
+        now = time.monotonic()
+        with self._lock:
+            jobs = [job for job in self._waiting.values() if job.urgency() < Urgency.BACKGROUND]
+        return max((now - job.since for job in jobs), default=0.0)
 
     async def run(self, job: Callable[[], T], *, background: bool = False) -> T:
         """`background` work, such as an interim transcript, yields to everything else."""
@@ -60,11 +103,12 @@ class Worker:
         with self._lock:
             if len(self._waiting) >= self._limit:
                 raise ModelError(
-                    f"{self._name} has {self._limit} jobs waiting. "
+                    f"{self.name} has {self._limit} jobs waiting. "
                     "Take fewer calls in this process, or use a smaller model."
                 )
             rank = (lambda: Urgency.BACKGROUND) if background else urgency.get()
-            self._waiting[future] = rank, job
+            self._waiting[future] = _Job(job, rank, time.monotonic())
+        _in_use.get().add(self)
         self._threads.submit(self._run_most_urgent)
         self.jobs.add(future)
         try:
@@ -78,10 +122,14 @@ class Worker:
         with self._lock:
             if not self._waiting:
                 return
-            future = min(self._waiting, key=lambda waiting: self._waiting[waiting][0]())
-            _, job = self._waiting.pop(future)
+            future = min(self._waiting, key=lambda waiting: self._waiting[waiting].urgency())
+            job = self._waiting.pop(future)
         if future.set_running_or_notify_cancel():
+            began, counts = time.monotonic(), self._loaded and job.urgency() < Urgency.BACKGROUND
+            self._loaded = True
             try:
-                future.set_result(job())
+                future.set_result(job.work())
             except BaseException as error:
                 future.set_exception(error)
+            with self._lock:
+                self.busy_seconds += counts * (time.monotonic() - began) / self._thread_count

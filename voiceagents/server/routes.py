@@ -21,6 +21,7 @@ from voiceagents.server.switchboard import Switchboard
 from voiceagents.server.twilio_stream import TwilioLine
 from voiceagents.server.websocket import OUTPUT_RATES, WebSocketLine
 from voiceagents.session.app import VoiceApp
+from voiceagents.transports.base import CallDetails
 
 SUBPROTOCOL = "voiceagents"
 PAGE = Path(__file__).with_name("page")
@@ -47,9 +48,9 @@ logger = logging.getLogger("voiceagents")
 class VoiceServer(Starlette):
     """The ASGI app that `asgi_app` returns."""
 
-    def __init__(self, app: VoiceApp, settings: Settings) -> None:
+    def __init__(self, app: VoiceApp, settings: Settings, processes: int = 1) -> None:
         self._settings = settings
-        self._board = Switchboard(app, settings.limits)
+        self.board = Switchboard(app, settings.limits, processes)
         self._disclosure = Disclosure(settings)
         routes: list[BaseRoute] = [
             Route("/", partial(self._file, PAGE / "index.html")),
@@ -77,13 +78,13 @@ class VoiceServer(Starlette):
 
     @property
     def calls(self) -> int:
-        return len(self._board.lines)
+        return len(self.board.lines)
 
     @asynccontextmanager
     async def lifespan(self, _: object = None, *, prewarm: bool = True) -> AsyncIterator[None]:
         """Loads the models on entry and ends the calls on exit. Give it to the outer app."""
-        self._board.reopen()
-        await self._board.load(prewarm=prewarm)
+        self.board.reopen()
+        await self.board.load(prewarm=prewarm)
         try:
             yield
         finally:
@@ -91,24 +92,21 @@ class VoiceServer(Starlette):
 
     async def drain(self, seconds: float | None = None) -> None:
         """Refuse new calls, and return when the live ones are over, ending them at the deadline."""
-        await self._board.drain(self._settings.limits.drain_seconds if seconds is None else seconds)
+        await self.board.drain(self._settings.limits.drain_seconds if seconds is None else seconds)
 
     async def _file(self, path: Path, request: Request) -> Response:
         access.check_host(request, self._settings)
         return FileResponse(path, headers=PAGE_HEADERS, media_type=MEDIA_TYPES[path.suffix])
 
     async def _health(self, request: Request) -> Response:
-        try:
-            await self._board.check_ready()
-        except Refused as refused:
-            return JSONResponse({"status": refused.refusal.reason, "calls": self.calls}, 503)
-        return JSONResponse({"status": "ready", "calls": self.calls})
+        status, body = await self.board.health()
+        return JSONResponse(body, status)
 
     async def _call(self, socket: WebSocket) -> None:
         details = await access.admit(socket, self._settings)
         if _is_page(socket) and (key := access.offered(socket, "resume")):
             await _accept(socket)
-            line = self._board.find(key, details.caller)
+            line = self.board.find(key, details.caller)
             line.resume()
             return await line.carry(socket)
         if (rate := socket.query_params.get("output_rate", "16000")) not in OUTPUT_RATES:
@@ -120,12 +118,14 @@ class VoiceServer(Starlette):
             output_rate=int(rate),
             resumable=_is_page(socket),
         )
-        await self._board.hold(line, socket, partial(_accept, socket))
+        await self.board.hold(line, socket, partial(_accept, socket))
 
     async def _ring(self, request: Request) -> Response:
         form = await twilio_webhook.signed_form(request, self._settings)
+        caller = form.get("To" if form.get("Direction", "").startswith("outbound") else "From")
+        told = {name: form[name] for name in (*twilio_webhook.PASSED_ON, "CallSid") if name in form}
         try:
-            await self._board.check_room()
+            await self.board.promise(CallDetails(caller=caller, metadata=told, by_phone=True))
         except Refused as refused:
             logger.warning("Refused a phone call: %s", refused)
             return Response(twilio_webhook.BUSY, media_type="text/xml")
@@ -134,7 +134,7 @@ class VoiceServer(Starlette):
 
     async def _phone_call(self, socket: WebSocket) -> None:
         twilio_webhook.check_stream(socket, self._settings)
-        await self._board.hold(TwilioLine(self._settings.limits), socket, socket.accept)
+        await self.board.hold(TwilioLine(self._settings.limits), socket, socket.accept)
 
 
 def _is_page(socket: WebSocket) -> bool:

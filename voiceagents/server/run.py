@@ -1,7 +1,8 @@
 """The server on a port of its own."""
 
+import logging
 import socket
-from dataclasses import replace
+from functools import cache, partial
 from typing import Unpack
 
 from voiceagents.errors import ConfigError
@@ -10,23 +11,54 @@ from voiceagents.session.app import VoiceApp
 
 STALLED_MS = 60_000
 
+logger = logging.getLogger("voiceagents")
+
 
 async def serve(
     app: VoiceApp, *, host: str = "127.0.0.1", port: int = 8000, **options: Unpack[ServerOptions]
 ) -> None:
     """Load the models, then take calls. SIGTERM lets live calls finish; cancelling ends them."""
-    # These keep `import voiceagents` quick.
-    from voiceagents.server.access import is_loopback
+    from voiceagents.server.web_server import run_web_server  # `import voiceagents` stays quick
+
+    settings = _settings_for(host, options)
+    with listen(host, port) as listener:
+        await run_web_server(app, settings, listener, partial(_announce, listener, settings))
+
+
+async def serve_in_processes(
+    app: VoiceApp, count: int, *, host: str, port: int, **options: Unpack[ServerOptions]
+) -> None:
+    """`serve` for the command line, which is run again for each of `count` processes."""
+    from voiceagents.server.front import Front
+    from voiceagents.server.processes import Processes, this_copy
     from voiceagents.server.web_server import run_web_server
 
-    settings = Settings(**options)
-    local = is_loopback(host)
-    if not (local or settings.token or settings.authorize or settings.twilio_auth_token):
-        raise ConfigError(f"On '{host}' anyone could call and spend your credit. {MAKE_A_TOKEN}")
-    if "reveal" not in options:
-        settings = replace(settings, reveal=local and settings.local_only)
+    settings, processes = _settings_for(host, options), Processes(count)
+    if this_copy() is not None:
+        return await run_web_server(app, settings, None, processes=count)
+    if not hasattr(socket, "send_fds"):
+        raise ConfigError(
+            "On this system processes cannot share a port. Start one server for each port, "
+            "with a proxy in front of them."
+        )
     with listen(host, port) as listener:
-        await run_web_server(app, listener, settings)
+        front = Front(processes, cache(partial(_announce, listener, settings)))
+        await front.run(listener, {"VOICEAGENTS_DEVELOPER_KEY": settings.developer_key or ""})
+
+
+def _settings_for(host: str, options: ServerOptions) -> Settings:
+    from voiceagents.server.access import is_loopback
+
+    settings, local = Settings(**options), is_loopback(host)
+    if not (local or settings.guarded):
+        raise ConfigError(f"On '{host}' anyone could call and spend your credit. {MAKE_A_TOKEN}")
+    return settings.with_developer_key() if local and "reveal" not in options else settings
+
+
+def _announce(listener: socket.socket, settings: Settings) -> None:
+    host, port = listener.getsockname()[:2]
+    host = f"[{host}]" if ":" in host else host
+    logger.info("Ready: %s", settings.link(f"http://{host}:{port}"))
 
 
 def listen(host: str, port: int) -> socket.socket:

@@ -3,26 +3,45 @@
 import asyncio
 import hmac
 import logging
+from collections import deque
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from dataclasses import dataclass
 
 from starlette.websockets import WebSocket
 
 from voiceagents.errors import describe
+from voiceagents.server.admission import READY, Admission, health_of
 from voiceagents.server.line import Line
 from voiceagents.server.options import ServerLimits
 from voiceagents.server.refusals import Refusal, Refused
 from voiceagents.server.websocket import WebSocketLine
 from voiceagents.session.app import VoiceApp
+from voiceagents.transports.base import CallDetails
+
+PROMISE_SECONDS = 10.0  # for which a place is kept for a phone call that has rung
 
 logger = logging.getLogger("voiceagents")
 
 
+@dataclass(frozen=True)
+class Status:
+    """What a front needs to know in choosing between processes."""
+
+    state: str
+    calls: int
+    promised: int
+    room: int
+    resume_keys: list[str]
+
+
 class Switchboard:
-    def __init__(self, app: VoiceApp, limits: ServerLimits) -> None:
+    def __init__(self, app: VoiceApp, limits: ServerLimits, processes: int = 1) -> None:
         self.lines: set[Line] = set()
         self._app = app
         self._limits = limits
+        self._admission = Admission(app, lambda: self._taken, processes=processes)
+        self._promises = deque[float]()  # when each lapses
         self._loading = asyncio.Lock()
         self._loaded = False
         self._draining = False
@@ -40,26 +59,66 @@ class Switchboard:
             if not self._loaded:
                 await self._app.load(prewarm=prewarm)
                 self._loaded = True
+        if not self._draining:
+            self._admission.start()
 
-    async def check_ready(self) -> None:
+    @property
+    def _taken(self) -> int:
+        while self._promises and self._promises[0] < asyncio.get_running_loop().time():
+            self._promises.popleft()
+        return len(self.lines) + len(self._promises)
+
+    @property
+    def _refusal(self) -> Refusal | None:
+        if not self._loaded:
+            return Refusal.FAILED
+        if self._draining:
+            return Refusal.DRAINING
+        if self._taken >= self._limits.calls:
+            return Refusal.FULL
+        return Refusal.OVERLOADED if self._taken >= self._admission.capacity else None
+
+    @property
+    def status(self) -> Status:
+        refusal = self._refusal
+        return Status(
+            state=refusal.reason if refusal else READY,
+            calls=len(self.lines),
+            promised=len(self._promises),
+            room=0 if refusal else min(self._limits.calls, self._admission.capacity) - self._taken,
+            resume_keys=[key for line in self.lines if (key := getattr(line, "resume_key", None))],
+        )
+
+    async def _try_to_load(self) -> None:
         """A mounted app gets no lifespan, so whoever comes first may have to load the models."""
         try:
             await self.load()
         except Exception as error:
             logger.error("The models could not be loaded: %s", describe(error))
-            raise Refused(Refusal.FAILED) from error
-        if self._draining:
-            raise Refused(Refusal.DRAINING)
 
-    async def check_room(self) -> None:
-        await self.check_ready()
-        if len(self.lines) >= self._limits.calls:
-            raise Refused(Refusal.FULL)
+    async def health(self) -> tuple[int, dict[str, object]]:
+        await self._try_to_load()
+        return health_of(self.status.state, len(self.lines))
+
+    def _check_room(self, details: CallDetails) -> None:
+        if refusal := self._refusal:
+            self._app.missed(details, refusal.reason)
+            raise Refused(refusal)
+
+    async def promise(self, details: CallDetails) -> None:
+        """Keep a place for a phone call, which cannot be told "busy" once it has been answered."""
+        await self._try_to_load()
+        self._check_room(details)
+        self._promises.append(asyncio.get_running_loop().time() + PROMISE_SECONDS)
 
     async def hold(
         self, line: Line, socket: WebSocket, accept: Callable[[], Awaitable[None]]
     ) -> None:
-        await self.check_room()
+        await self._try_to_load()
+        if self._promises and not (isinstance(line, WebSocketLine) or self._draining):
+            self._promises.popleft()
+        else:
+            self._check_room(line.details)
         self.lines.add(line)  # before any other await, or two callers could take the last place
         self._empty.clear()
         try:
@@ -93,3 +152,5 @@ class Switchboard:
         for line in self.lines:
             line.end(Refusal.SHUTDOWN)
         await self._empty.wait()
+        self._admission.stop()
+        await self._app.finish()

@@ -10,6 +10,9 @@ from voiceagents.loops import LoopLocal, at_loop_end
 from voiceagents.models.continuous import ROUNDING, ContinuousSTT, STTStream
 from voiceagents.models.protocols import Model
 from voiceagents.models.worker import Worker
+from voiceagents.server.admission import Admission, health_of
+from voiceagents.server.machine import usable_cores
+from voiceagents.server.processes import Processes, started, this_copy
 from voiceagents.signals import on_signals
 from voiceagents.streams import Channel, alongside
 from voiceagents.token_bucket import TokenBucket
@@ -31,6 +34,7 @@ __all__ = [
     "ROUNDING",
     "TIMEOUT",
     "UNSPACED",
+    "Admission",
     "CallEnded",
     "Channel",
     "ConnectedCopies",
@@ -44,6 +48,7 @@ __all__ = [
     "OnEvent",
     "PCMDecoder",
     "Pool",
+    "Processes",
     "Resampler",
     "STTStream",
     "Samples",
@@ -66,11 +71,15 @@ __all__ = [
     "error_summary",
     "get_logger",
     "has_words",
+    "health_of",
     "hide_secrets",
     "loggable",
     "on_signals",
+    "started",
     "subtags",
+    "this_copy",
     "tls_context",
+    "usable_cores",
     "well_formed",
     "without_key",
 ]

@@ -10,9 +10,8 @@ from functools import partial
 from livekit.protocol import agent
 
 from voiceagents import CallDetails, ConfigError, Event, VoiceApp
-from voiceagents.toolkit import describe, get_logger, loggable
+from voiceagents.toolkit import Admission, describe, get_logger, health_of, loggable
 from voiceagents_plugins.livekit.dispatcher import Dispatcher
-from voiceagents_plugins.livekit.load import CpuLoad
 from voiceagents_plugins.livekit.options import DRAIN_TIMEOUT, MAX_CALLS, RoomOptions
 from voiceagents_plugins.livekit.server import Server
 from voiceagents_plugins.livekit.transport import RoomTransport
@@ -28,7 +27,9 @@ logger = get_logger("voiceagents.livekit")
 class Worker:
     """With no `name` it is sent to every new room; with one, only where that name is asked for.
 
-    It is full at `max_calls`, or when `load`, by default a measure of CPU use, reaches 1.
+    It is full at `max_calls`, or when it measures that one more call would not be answered in
+    time. `load` takes the place of that measure, and is full at 1. `processes` is how many
+    workers share the machine.
     """
 
     def __init__(
@@ -41,6 +42,7 @@ class Worker:
         max_calls: int = MAX_CALLS,
         drain_timeout: float = DRAIN_TIMEOUT,
         load: Callable[[], float] | None = None,
+        processes: int = 1,
         on_event: Callable[[CallDetails, Event], object] | None = None,
     ) -> None:
         if max_calls < 1:
@@ -55,7 +57,8 @@ class Worker:
         self._server = server or Server()
         self._max_calls = max_calls
         self._drain_timeout = drain_timeout
-        self._load = load
+        self._admission = Admission(app, lambda: self._taken, processes=processes)
+        self._load = load or (lambda: self._taken / self._admission.capacity)
         self._last_load = 0.0
         self._on_event = on_event
         self._dispatcher = Dispatcher(self._server, name, self._handle)
@@ -71,10 +74,22 @@ class Worker:
     def calls(self) -> list[CallDetails]:
         return [transport.details for transport in self._calls.values()]
 
+    def health(self) -> tuple[int, dict[str, object]]:
+        """A status code and a body, as the server gives at `/healthz`."""
+        state = self._refusal or ("ready" if self.registered.is_set() else "connecting")
+        return health_of(state, len(self._calls))
+
     async def run(self) -> None:
         """Load the models and take calls until drained. A lost server is retried for ever."""
         await self._app.load()
-        self._load = self._load or CpuLoad()
+        self._admission.start()
+        try:
+            await self._work()
+        finally:
+            self._admission.stop()
+        await self._app.finish()
+
+    async def _work(self) -> None:
         async with self._group:
             connection = self._group.create_task(self._dispatcher.run())
             while self._stop_at is None or self._taken:
@@ -109,10 +124,18 @@ class Worker:
         if self._stop_at is not None:
             return 1.0
         try:
-            self._last_load = self._load() if self._load else 0.0
+            self._last_load = self._load()
         except Exception as error:  # it must not cost the calls
             logger.error("The load could not be measured: %s", describe(error))
         return min(1.0, max(self._taken / self._max_calls, self._last_load))
+
+    @property
+    def _refusal(self) -> str | None:
+        if self._stop_at is not None:
+            return "draining"
+        if self._fullness < 1:
+            return None
+        return "full" if self._taken >= self._max_calls else "overloaded"
 
     def _report(self) -> None:
         fullness = self._fullness
@@ -141,13 +164,13 @@ class Worker:
         self._changed.set()
 
     def _answer(self, job: agent.Job) -> None:
-        if available := self._fullness < 1:
-            self._accepted[job.id] = time.monotonic() + ASSIGNMENT_WAIT
-        else:
-            why = "full" if self._stop_at is None else "draining"
+        if why := self._refusal:
             logger.info("Refused room %r: this worker is %s.", job.room.name, why)
+            self._admission.declined(why)
+        else:
+            self._accepted[job.id] = time.monotonic() + ASSIGNMENT_WAIT
         answer = agent.AvailabilityResponse(
-            job_id=job.id, available=available, participant_identity=f"agent-{job.id}"
+            job_id=job.id, available=not why, participant_identity=f"agent-{job.id}"
         )
         self._dispatcher.send(agent.WorkerMessage(availability=answer))
 

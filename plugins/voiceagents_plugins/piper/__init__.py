@@ -45,7 +45,7 @@ class TTS(voiceagents.TTS):
         self._copies = Copies()
         self._voices: dict[str, Voice] = {}
         # A thread for each voice, so that fetching one does not hold up calls in another.
-        self._workers = defaultdict[str | None, Worker](partial(Worker, "piper"))
+        self._workers = defaultdict[str | None, Worker](partial(Worker, "piper", turn_seconds=0.15))
 
     def for_language(self, language: str) -> Self:
         stays = language == AUTO or (bare(language) == "en" and not self._asked)

@@ -18,7 +18,6 @@ from voiceagents import Agent
 from voiceagents.testing import call_tool
 from voiceagents_plugins.livekit import RoomOptions, Worker
 from voiceagents_plugins.livekit.dispatcher import LONGEST_RETRY, back_off
-from voiceagents_plugins.livekit.load import CpuLoad
 
 
 def worker_for(stage, app=None, **options):
@@ -177,13 +176,6 @@ async def test_a_drain_lets_a_running_write_finish(stage, monkeypatch):
     assert steps == ["debit", "credit"]
 
 
-def test_lasting_cpu_use_fills_a_worker_and_a_burst_does_not(monkeypatch):
-    clocks = [(0, 0, 0), (1, 1, 1), (60, 60, 60), (90, 61, 61)]  # wall, event loop, process
-    monkeypatch.setattr(CpuLoad, "_clocks", staticmethod(iter(clocks).__next__))
-    load = CpuLoad()
-    assert [load() >= 1 for _ in range(3)] == [False, True, False]
-
-
 def test_retries_grow_to_a_limit_and_differ_between_workers():
     delays = list(islice(back_off(), 12))
     assert delays[:5] == sorted(delays[:5]) and delays[0] < 1
@@ -211,6 +203,9 @@ async def test_processes_each_take_calls_are_replaced_and_drain_together(stage):
         for own in (port, port + 1):
             async with http.get(f"http://127.0.0.1:{own}/metrics") as response:
                 assert "voiceagents_calls_live 1.0" in await response.text()
+            async with http.get(f"http://127.0.0.1:{own}/healthz") as response:
+                assert response.status == 503
+                assert await response.json() == {"status": "full", "calls": 1}
     command.process.terminate()
     await command.logs("Draining", 2)
     await answered(callers)

@@ -4,7 +4,7 @@ import argparse
 
 from voiceagents.events import OnEvent
 from voiceagents.server.options import ServerLimits, ServerOptions
-from voiceagents.server.run import serve
+from voiceagents.server.run import serve, serve_in_processes
 from voiceagents.session.app import VoiceApp
 
 
@@ -22,9 +22,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add(
         "--reveal",
         action=argparse.BooleanOptionalAction,
-        help="show callers errors, instructions and tools' data (default: only with no token)",
+        help="show every caller errors, instructions and tools' data (default: only the "
+        "developer's link)",
     )
-    add("--max-calls", type=int, metavar="N", default=ServerLimits.calls, help="at once" + default)
+    for flag, count, meaning in [
+        ("--processes", 1, "that share the port, each with its own models"),
+        ("--max-calls", ServerLimits.calls, "for each process; a busy one takes fewer"),
+    ]:
+        add(flag, type=int, metavar="N", default=count, help=meaning + default)
     for flag, value, meaning in [
         ("--call-seconds", ServerLimits.call_seconds, "the longest call"),
         ("--drain-seconds", ServerLimits.drain_seconds, "how long calls go on after SIGTERM"),
@@ -39,4 +44,7 @@ async def run(app: VoiceApp, args: argparse.Namespace, show: OnEvent) -> None:
     options = ServerOptions(public_url=args.public_url, origins=args.origin, limits=limits)
     if args.reveal is not None:
         options["reveal"] = args.reveal
-    await serve(app, host=args.host, port=args.port, **options)
+    if args.processes == 1:
+        await serve(app, host=args.host, port=args.port, **options)
+    else:
+        await serve_in_processes(app, args.processes, host=args.host, port=args.port, **options)

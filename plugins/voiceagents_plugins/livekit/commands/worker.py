@@ -1,19 +1,15 @@
 """Take calls from LiveKit's dispatcher."""
 
 import argparse
-import asyncio
 import os
 import signal
-import sys
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack
 
-from voiceagents import ConfigError, VoiceApp
-from voiceagents.toolkit import OnEvent, describe, get_logger, loggable, on_signals
+from voiceagents import VoiceApp
+from voiceagents.toolkit import OnEvent, Processes, get_logger, on_signals, started, this_copy
 from voiceagents_plugins import livekit
 from voiceagents_plugins.livekit import commands
-from voiceagents_plugins.livekit.load import CpuLoad
 from voiceagents_plugins.livekit.options import DRAIN_TIMEOUT, MAX_CALLS
-from voiceagents_plugins.livekit.processes import FAILED_LATER, Processes
 
 logger = get_logger("voiceagents.livekit")
 
@@ -30,9 +26,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="S",
         help=f"seconds that calls may go on after SIGTERM {default}",
     )
-    add("--metrics-port", type=int, metavar="N", help="serve /metrics; processes take N, N+1, ...")
+    add(
+        "--metrics-port",
+        type=int,
+        metavar="N",
+        help="serve /metrics and /healthz; processes take N, N+1, ...",
+    )
     add("--metrics-host", default="127.0.0.1", help="off loopback, set VOICEAGENTS_TOKEN")
-    add("--parent", type=int, help=argparse.SUPPRESS)
     commands.add_room_options(parser)
 
 
@@ -47,57 +47,37 @@ async def check() -> tuple[bool, str]:
 
 async def run(app: VoiceApp, args: argparse.Namespace, show: OnEvent) -> None:
     commands.quieten_sdk(verbose=args.verbose)
-    if args.processes < 1:
-        raise ConfigError(f"--processes is {args.processes}. Give 1 or more.")
+    processes, copy = Processes(args.processes), this_copy()
     options, server = commands.room_options(args), livekit.Server()
     worker = livekit.Worker(
         app,
         options,
-        name=args.name,
+        name=os.getenv("LIVEKIT_AGENT_NAME_OVERRIDE")
+        or args.name
+        or os.getenv("LIVEKIT_AGENT_NAME", ""),
         server=server,
         max_calls=args.max_calls,
         drain_timeout=args.drain_seconds,
-        load=lambda: cpu(),
+        processes=args.processes,
     )
-    if not args.parent:  # a copy that is restarted during an outage must wait it out
+    if copy is None:  # a copy that is restarted during an outage must wait it out
         await server.check()
-    if args.processes > 1 and not args.parent:
-        again = [sys.executable, "-m", "voiceagents", "worker", f"--parent={os.getpid()}"]
-        copies = Processes([*again, *sys.argv[2:]])
-        with on_signals(copies.stop, *commands.STOP_SIGNALS):
-            return await copies.run(args.processes)
+        if args.processes > 1:
+            return await processes.run()
     async with AsyncExitStack() as stack:
         if args.metrics_port is not None:
-            await _serve_metrics(app, args, stack)
+            from voiceagents import serve_metrics
+
+            port = args.metrics_port and args.metrics_port + (copy or 0)
+            serving = serve_metrics(app, host=args.metrics_host, port=port, health=worker.health)
+            port = await stack.enter_async_context(serving)
+            logger.info("Serving /metrics and /healthz on port %d", port)
         await app.load()
-        cpu = CpuLoad(args.processes)  # from here, as loading the models is no measure of calls
-        try:
-            await _work(worker, args.parent)
-        except Exception as error:
-            if not args.parent:
-                raise
-            logger.error("A worker process failed: %s", describe(error), exc_info=loggable(error))
-            sys.exit(FAILED_LATER)
+        with started():
+            await _work(worker)
 
 
-async def _serve_metrics(app: VoiceApp, args: argparse.Namespace, stack: AsyncExitStack) -> None:
-    """On the first free port of the processes' range, so that a restarted one finds its own."""
-    from voiceagents import serve_metrics
-
-    async def serve_on(port: int) -> None:
-        port = await stack.enter_async_context(
-            serve_metrics(app, host=args.metrics_host, port=port)
-        )
-        logger.info("Serving /metrics on port %d", port)
-
-    *others, last = range(args.metrics_port, args.metrics_port + args.processes)
-    for port in others:
-        with suppress(ConfigError):
-            return await serve_on(port)
-    await serve_on(last)
-
-
-async def _work(worker: "livekit.Worker", parent: int | None) -> None:
+async def _work(worker: "livekit.Worker") -> None:
     interrupts = 0
 
     def stop(number: signal.Signals) -> None:
@@ -105,11 +85,8 @@ async def _work(worker: "livekit.Worker", parent: int | None) -> None:
         nonlocal interrupts
         interrupts += number == signal.SIGINT
         worker.drain(0 if interrupts > 1 else None)
+        if interrupts > 2:
+            raise KeyboardInterrupt  # not even `after_call` is waited for
 
     with on_signals(stop, *commands.STOP_SIGNALS):
-        async with asyncio.TaskGroup() as group:
-            working = group.create_task(worker.run())
-            while parent and not working.done():
-                await asyncio.wait([working], timeout=1)
-                if os.getppid() != parent:
-                    worker.drain()
+        await worker.run()
