@@ -7,8 +7,15 @@ from contextlib import aclosing
 from typing import Any
 
 from voiceagents import AudioFrame, ConfigError, ModelError
-from voiceagents.toolkit import TIMEOUT, Link, PCMDecoder, Pool, ServiceError, has_words
-from voiceagents_plugins._languages import ConnectedVoice
+from voiceagents.toolkit import (
+    TIMEOUT,
+    ConnectedVoice,
+    Link,
+    PCMDecoder,
+    Pool,
+    ServiceError,
+    has_words,
+)
 from voiceagents_plugins.openai.address import Address
 from voiceagents_plugins.openai_realtime.session import FORMAT, RATE, Realtime, failure
 from voiceagents_plugins.openai_realtime.verbatim import begins, hopeless, matches

@@ -1,13 +1,36 @@
-"""Whether a transcript is a reading of a text: the same words, though perhaps spelt otherwise."""
+"""Whether a transcript is a reading of a text: the same words, though perhaps said otherwise."""
 
 import re
 import unicodedata
 from difflib import SequenceMatcher
 
+from voiceagents.toolkit import UNSPACED
+
 OPENING = 2  # words that must be right before any sound is let out
 
-_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
-_WORD = re.compile(rf"[{_UNSPACED}]|\d+|[^\W\d_{_UNSPACED}]+")
+MOST_SLIPS = 2
+_SLIGHT = {"the", "that", "and", "um", "uh"}  # a reader may add or skip one and mean the same
+
+# Both sides take one form. "'s" and "'d" stand for several words, so those words shrink to them.
+_CONTRACTIONS = [
+    (re.compile(pattern), full)
+    for pattern, full in (
+        (r"\b(can'?t|cannot)\b", "can not"),
+        (r"\bwon't\b", "will not"),
+        (r"\bshan't\b", "shall not"),
+        (r"n't\b", " not"),
+        (r"'m\b", " am"),
+        (r"'re\b", " are"),
+        (r"'ve\b", " have"),
+        (r"'ll\b", " will"),
+        (r"'s\b| (is|has)\b|(?<=\blet) us\b", " s"),
+        (r"'d\b| (would|had)\b", " d"),
+        (r"\bgonna\b", "going to"),
+        (r"\bwanna\b", "want to"),
+        (r"\bgotta\b", "got to"),
+    )
+]
+_WORD = re.compile(rf"[{UNSPACED}]|\d+|[^\W\d_{UNSPACED}]+")
 _SOUNDED_SIGN = re.compile(r"[$€£¥₹%&@#+=/°]|(?<=\w)[.:-](?=\w)")
 
 
@@ -29,10 +52,10 @@ def hopeless(text: str, said: str) -> bool:
 
 
 def _words(text: str) -> list[str]:
-    plain = re.sub(
-        r"['’]|(?<=\d),(?=\d{3})|(?<=\b[a-z])-", "", unicodedata.normalize("NFKC", text).casefold()
-    )
-    return _WORD.findall(plain)
+    plain = " " + unicodedata.normalize("NFKC", text).casefold().replace("’", "'")
+    for contraction, full in _CONTRACTIONS:
+        plain = contraction.sub(full, plain)
+    return _WORD.findall(re.sub(r"'|(?<=\d),(?=\d{3})|(?<=\b[a-z])-", "", plain))
 
 
 def _follows(text: str, said: str, whole: bool) -> bool:
@@ -46,13 +69,19 @@ def _follows(text: str, said: str, whole: bool) -> bool:
     elif not whole and changes[-1][0] != "equal":
         return False  # the next words will tell
     signs = len(_SOUNDED_SIGN.findall(f"{text} {said}"))  # each may be said as a word
+    slips = MOST_SLIPS
     for kind, i, j, k, m in changes:
+        if kind in ("insert", "delete") and slips and {*wanted[i:j], *heard[k:m]} <= _SLIGHT:
+            slips -= 1
+            continue
         if kind == "replace" and not _respelt(wanted[i:j], heard[k:m]):
             return False
         if kind in ("insert", "delete"):
             odd = wanted[i:j] + heard[k:m]
             signs -= len(odd)
-            if signs < 0 or any(word.isdigit() and word.strip("0") for word in odd):
+            if signs < 0 or {"not", "no", "never"} & set(odd):
+                return False
+            if any(word.isdigit() and word.strip("0") for word in odd):
                 return False
     return True
 

@@ -358,6 +358,13 @@ async def test_an_answer_in_place_of_a_reading_is_never_heard(server, tts):
 
 
 @only(["openai"])
+async def test_a_contraction_in_mid_reading_does_not_stop_the_voice(server, tts):
+    server.sayings.append(said := "I'm sorry, but we don't open then.")
+    frames = [frame async for frame in tts.synthesize("I am sorry, but we do not open then.")]
+    assert sounded(frames, said) == said
+
+
+@only(["openai"])
 async def test_a_voice_that_goes_on_after_its_text_is_stopped_there(server, tts):
     server.sayings.append(f"{QUESTION} It is Paris.")
     heard = []
@@ -393,6 +400,11 @@ async def test_a_speech_that_openai_cuts_short_is_an_error(server, tts):
         ("On the 3rd at 7.", "On the third at seven."),
         ("Write to jo@acme.com today.", "Write to jo at acme dot com today."),
         ("Your favourite e-mail.", "Your favorite email."),
+        ("I am sure it is not late, and we will call.", "I'm sure it isn't late, and we'll call."),
+        ("Do not worry. It has been sent.", "Don’t worry. It’s been sent."),
+        ("We cannot, and I will not. Let us see.", "We can't, and I won't. Let's see."),
+        ("I'd have thought they're going to.", "I would've thought they are gonna."),
+        ("I think that it is ready.", "I think it's ready."),
         ("ご予約は7時です。", "ご予約は七時です"),
     ],
 )
@@ -408,6 +420,10 @@ def test_another_spelling_is_still_a_reading(text, said):
         ("It is not refundable.", "It is refundable."),
         ("You can cancel.", "You can't cancel."),
         ("We can do that.", "We cannot do that."),
+        ("It is not $5.", "It's $5."),
+        ("We will call.", "We won't call."),
+        ("It is confirmed.", "It's cancelled."),
+        ("Your seat is 14 A.", "Your seat is 14."),
         ("Is 7 fine?", "Yes, that works."),
         ("How can I help?", "How can I help? I am here."),
         ("Your code is 4 1 9.", "Your code is 4 1."),
