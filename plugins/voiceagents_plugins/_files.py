@@ -12,6 +12,21 @@ from filelock import FileLock
 from huggingface_hub import constants, errors
 
 from voiceagents import ModelUnavailableError
+from voiceagents.toolkit import get_logger
+
+# The commits that the default models were tested at.
+REVISIONS = {
+    "HuggingFaceTB/SmolLM2-135M-Instruct": "12fd25f77366fa6b3b4b768ec3050bf629380bac",
+    "HuggingFaceTB/SmolLM2-360M-Instruct": "a10cc1512eabd3dde888204e902eca88bddb4951",
+    "ibm-granite/granite-4.0-350m": "bd8a1497065c0d6ba1ef19af6b0d2b14bacf71c2",
+    "openai/whisper-base": "e37978b90ca9030d5170a5c07aadb050351a65bb",
+    "openai/whisper-base.en": "911407f4214e0e1d82085af863093ec0b66f9cd6",
+    "openai/whisper-tiny": "169d4a4341b33bc18d8881c4b69c2e104e1cc0af",
+    "pipecat-ai/smart-turn-v3": "f766f81d3cfdf7737ac64aad813d91bbfd56bf93",
+    "rhasspy/piper-voices": "787e2bde51f316fdd6727dbe37b765f37c766413",
+}
+
+logger = get_logger("voiceagents")
 
 
 def model_file(repo: str, path: str) -> Path:
@@ -19,9 +34,16 @@ def model_file(repo: str, path: str) -> Path:
     for candidate in _own(f"{repo}/{path}", Path(path).name):
         if candidate.is_file():
             return candidate
-    if isinstance(cached := huggingface_hub.try_to_load_from_cache(repo, path), str):
-        return Path(cached)
-    return _download(f"{repo}/{path}", lambda: huggingface_hub.hf_hub_download(repo, path))
+
+    def get(revision: str | None) -> Path:
+        cached = huggingface_hub.try_to_load_from_cache(repo, path, revision=revision)
+        if isinstance(cached, str):
+            return Path(cached)
+        return _download(
+            f"{repo}/{path}", lambda: huggingface_hub.hf_hub_download(repo, path, revision=revision)
+        )
+
+    return _pinned(repo, get)
 
 
 def model_folder(name: str, patterns: Sequence[str], complete: Callable[[Path], bool]) -> Path:
@@ -33,15 +55,29 @@ def model_folder(name: str, patterns: Sequence[str], complete: Callable[[Path], 
         if candidate.is_dir():
             return candidate
 
-    def snapshot(*, cached: bool) -> str:
-        return huggingface_hub.snapshot_download(
-            name, allow_patterns=list(patterns), local_files_only=cached
-        )
+    def get(revision: str | None) -> Path:
+        def snapshot(*, cached: bool) -> str:
+            return huggingface_hub.snapshot_download(
+                name, revision=revision, allow_patterns=list(patterns), local_files_only=cached
+            )
 
-    with suppress(OSError, ValueError):
-        if complete(folder := Path(snapshot(cached=True))):
-            return folder
-    return _download(name, lambda: snapshot(cached=False))
+        with suppress(OSError, ValueError):
+            if complete(folder := Path(snapshot(cached=True))):
+                return folder
+        return _download(name, lambda: snapshot(cached=False))
+
+    return _pinned(name, get)
+
+
+def _pinned(repo: str, get: Callable[[str | None], Path]) -> Path:
+    """A mirror of the hub, or a cache that was filled earlier, may have only the main branch."""
+    if revision := REVISIONS.get(repo):
+        with suppress(ModelUnavailableError):
+            return get(revision)
+    found = get(None)
+    if revision and revision not in found.parts:
+        logger.warning("The tested revision of %s cannot be had, so its latest is used.", repo)
+    return found
 
 
 def converted(label: str, sources: Sequence[Path], build: Callable[[Path], None]) -> Path:

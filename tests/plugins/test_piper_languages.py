@@ -51,11 +51,11 @@ async def test_a_language_with_no_voice_names_those_that_have_one():
 
 
 async def test_a_voice_that_cannot_be_fetched_is_named_with_the_cures(monkeypatch, tmp_path):
-    def unreachable(*_):
+    def unreachable(*_, **__):
         raise ConnectionError
 
     monkeypatch.setenv("VOICEAGENTS_MODELS", str(tmp_path))
-    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_: None)
+    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_, **__: None)
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", unreachable)
     with pytest.raises(ModelUnavailableError, match=r"'fr' is fr_FR.*VOICEAGENTS_MODELS.*piper:"):
         await piper.TTS().for_language("fr").load()

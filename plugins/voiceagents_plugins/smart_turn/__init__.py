@@ -1,5 +1,6 @@
 """Smart Turn v3, which hears from the words and the tone whether a turn is over."""
 
+import hashlib
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial
@@ -14,6 +15,7 @@ from voiceagents_plugins.smart_turn._features import BANDS, FRAMES, SAMPLES, SEC
 
 _REPO = "pipecat-ai/smart-turn-v3"
 _DEFAULT = "smart-turn-v3.2-cpu"
+_DIGEST = "2bb026316b14a660486a75b1733cd3fbab8c2fd0314dc9af7be49f8cca967e4f"
 _KIND = f"a Smart Turn v3 model, such as {_DEFAULT}.onnx"
 
 
@@ -44,15 +46,13 @@ def _open(model: str, exact: bool) -> Callable[[AudioFrame], float]:
             raise ModelError(f"{path} is another model. Give the path of {_KIND}.")
         return session
 
-    def build(folder: Path) -> None:
-        checked()
-        _thinning.thin(path, folder)
-
     path, thinned = Path(model).expanduser(), None
     if path.suffix != ".onnx" and path.name == model:
         path = model_file(_REPO, f"{model}.onnx")
-    if path.stem == _DEFAULT and path.is_file() and not exact:
+    # Thinning edits the graph by the names of its nodes, so it is done only to this very file.
+    if not exact and path.is_file() and hashlib.sha256(path.read_bytes()).hexdigest() == _DIGEST:
         with suppress(ModelUnavailableError):  # a read-only cache must not cost the model
+            build = partial(_thinning.thin, path)
             thinned = converted("smart-turn-thinned-1", [path], build) / _thinning.FILE
     predict = partial(_predict, open_session(thinned, _KIND) if thinned else checked(), not thinned)
     predict(AudioFrame.join([]))
