@@ -19,7 +19,8 @@ TOKEN = "a-token-for-the-mcp-server"
 
 
 async def list_tools(ctx, params):
-    start = int(params.cursor or 0) if params else 0
+    # The second page's cursor is empty, which the protocol allows.
+    start = 0 if not params or params.cursor is None else int(params.cursor or PAGE)
     tools = [
         types.Tool(
             name=name,
@@ -30,7 +31,8 @@ async def list_tools(ctx, params):
         for name in NAMES[start : start + PAGE]
     ]
     more = start + PAGE < len(NAMES)
-    return types.ListToolsResult(tools=tools, next_cursor=str(start + PAGE) if more else None)
+    cursor = str(start + PAGE) if start else ""
+    return types.ListToolsResult(tools=tools, next_cursor=cursor if more else None)
 
 
 def text(words, **fields):

@@ -36,7 +36,14 @@ class Person:
         self.room.on("track_subscribed", lambda track: self._spawn(self._listen(track)))
         self.room.on("sip_dtmf_received", lambda key: self.keys.append((key.code, key.digit)))
         self.room.on("participant_attributes_changed", self._note_state)
-        for topic, into in {"lk.transcription": self.captions, "lk.chat": self.chat}.items():
+        self.data, self.old_captions = [], []
+        self.room.on("transcription_received", lambda parts: self.old_captions.extend(parts))
+        topics = {
+            "lk.transcription": self.captions,
+            "lk.chat": self.chat,
+            "voiceagents.message": self.data,
+        }
+        for topic, into in topics.items():
             self.room.register_text_stream_handler(
                 topic,
                 lambda reader, sender, into=into: self._spawn(self._read(reader, sender, into)),

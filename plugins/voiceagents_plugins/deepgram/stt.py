@@ -9,9 +9,18 @@ from urllib.parse import urlencode
 from websockets.asyncio.client import connect
 
 from voiceagents import ConfigError
-from voiceagents.toolkit import LISTENING_RATE, TIMEOUT, Service, Socket, SocketSTT, credentials
+from voiceagents.toolkit import (
+    AUTO,
+    LISTENING_RATE,
+    TIMEOUT,
+    Copies,
+    Service,
+    Socket,
+    SocketSTT,
+    credentials,
+    subtags,
+)
 from voiceagents_plugins._extras import require
-from voiceagents_plugins._languages import AUTO, Copies, subtags
 from voiceagents_plugins.deepgram.flux import Flux
 from voiceagents_plugins.deepgram.nova import Nova
 

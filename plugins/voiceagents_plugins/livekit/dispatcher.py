@@ -1,6 +1,7 @@
 """A worker's connection to LiveKit's dispatcher, made again whenever it is lost."""
 
 import asyncio
+import os
 import random
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -43,6 +44,7 @@ class Dispatcher:
         self._registration = agent.RegisterWorkerRequest(
             type=agent.JT_ROOM,
             agent_name=name,
+            deployment=os.getenv("LIVEKIT_AGENT_DEPLOYMENT", ""),
             version=version("voiceagents"),
             allowed_permissions=models.ParticipantPermission(
                 can_publish=True,
@@ -59,7 +61,7 @@ class Dispatcher:
             self._outbox.put_nowait(message)
 
     async def run(self) -> None:
-        async with aiohttp.ClientSession() as http:
+        async with await self._server.http() as http:
             while True:
                 try:
                     with self._server.explained():
@@ -73,22 +75,30 @@ class Dispatcher:
 
     async def _converse(self, http: aiohttp.ClientSession) -> None:
         token = self._server.token().with_grants(api.VideoGrants(agent=True)).to_jwt()
+        hosted = os.getenv("LIVEKIT_WORKER_TOKEN")  # LiveKit Cloud sets it for agents that it runs
         async with asyncio.timeout(CONNECT_TIMEOUT):
             socket = await http.ws_connect(
                 f"{self._server.url}/agent",
                 headers={"Authorization": f"Bearer {token}"},
+                params={"worker_token": hosted} if hosted else None,
                 heartbeat=HEARTBEAT,
             )
         self._outbox = asyncio.Queue()
         self._outbox.put_nowait(agent.WorkerMessage(register=self._registration))
         try:
-            async with socket, asyncio.TaskGroup() as group:
+            async with (
+                socket,
+                asyncio.timeout(CONNECT_TIMEOUT) as registering,
+                asyncio.TaskGroup() as group,
+            ):
                 writing = group.create_task(self._write(socket))
                 # These cost the connection, and not the calls.
                 with suppress(DecodeError, aiohttp.ClientError, OSError):
                     async for received in socket:
                         if received.type is aiohttp.WSMsgType.BINARY:
                             self._read(agent.ServerMessage.FromString(received.data))
+                        if self.registered.is_set():
+                            registering.reschedule(None)
                 writing.cancel()
         finally:
             self.registered.clear()

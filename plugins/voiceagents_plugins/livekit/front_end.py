@@ -1,15 +1,18 @@
 """The agent's state and both sides' captions, in the form that LiveKit's front ends read."""
 
 import asyncio
+import json
 import uuid
 from contextlib import suppress
 
 from livekit import rtc
+from livekit.rtc.participant import PublishTranscriptionError
 
 from voiceagents import (
     AgentCaptionEvent,
     AgentMessageEvent,
     AgentStateEvent,
+    AppMessageEvent,
     Away,
     ClosedEvent,
     Event,
@@ -22,7 +25,9 @@ from voiceagents_plugins.livekit.presence import Presence
 
 STATE = "lk.agent.state"
 CAPTIONS = "lk.transcription"
+APP_MESSAGES = "voiceagents.message"
 FINAL = "lk.transcription_final"
+READS_STREAMS = 3  # the client protocol from which captions need no packets of the old kind
 
 # In seconds.
 FLICKER = 0.02  # a state that passes sooner is not shown
@@ -33,6 +38,11 @@ logger = get_logger("voiceagents.livekit")
 
 def _segment() -> str:
     return f"SG_{uuid.uuid4().hex[:12]}"
+
+
+def _needs_packets(person: rtc.RemoteParticipant) -> bool:
+    protocol: int = person._info.client_protocol  # the SDK has no public name for it
+    return person.kind == rtc.ParticipantKind.PARTICIPANT_KIND_STANDARD and protocol < READS_STREAMS
 
 
 class FrontEnd:
@@ -74,7 +84,7 @@ class FrontEnd:
         async for event in self._captions:
             try:
                 await self._show(event)
-            except rtc.StreamError as error:
+            except (rtc.StreamError, PublishTranscriptionError) as error:
                 self._writer = None
                 logger.debug("A caption was lost: %s", error)
 
@@ -87,14 +97,23 @@ class FrontEnd:
             case AgentCaptionEvent():
                 self._agent_text += event.text
                 if self._writer:
-                    return await self._writer.write(event.text)
-                me = self._room.local_participant
-                track = next(iter(me.track_publications), "")
-                self._writer = await self._open(me.identity, track, self._agent_segment, False)
-                await self._writer.write(self._agent_text.lstrip())
+                    await self._writer.write(event.text)
+                else:
+                    self._writer = await self._open(*self._agent_source, False)
+                    await self._writer.write(self._agent_text.lstrip())
+                await self._send_packet(*self._agent_source, self._agent_text, False)
             case AgentMessageEvent():
+                source, text = self._agent_source, self._agent_text
                 self._agent_segment, self._agent_text = _segment(), ""
                 await self._close_writer(final=True)
+                if text:
+                    await self._send_packet(*source, text, True)
+            case AppMessageEvent(sender="agent") if self._presence.heard:
+                await self._room.local_participant.send_text(
+                    json.dumps(event.data),
+                    topic=APP_MESSAGES,
+                    destination_identities=list(self._presence.heard),
+                )
             case Away():
                 # A fresh page cannot join a stream, so the segment is sent again from its start.
                 await self._close_writer(final=False)
@@ -108,6 +127,21 @@ class FrontEnd:
             writer = await self._open(person.identity, track, segment, final)
             await writer.write(text)
             await writer.aclose()
+            await self._send_packet(person.identity, track, segment, text, final)
+
+    @property
+    def _agent_source(self) -> tuple[str, str, str]:
+        me = self._room.local_participant
+        return me.identity, next(iter(me.track_publications), ""), self._agent_segment
+
+    async def _send_packet(
+        self, who: str, track: str, segment: str, text: str, final: bool
+    ) -> None:
+        """On older clients, `useVoiceAssistant` and `useTrackTranscription` read only these."""
+        if track and any(map(_needs_packets, self._room.remote_participants.values())):
+            part = rtc.TranscriptionSegment(segment, text.strip(), 0, 0, "", final)
+            packet = rtc.Transcription(who, track, [part])
+            await self._room.local_participant.publish_transcription(packet)
 
     async def _open(self, who: str, track: str, segment: str, final: bool) -> rtc.TextStreamWriter:
         attributes = {

@@ -23,7 +23,7 @@ class RoomOptions:
     answer_timeout: float = 90.0
     """For a ringing phone to be answered."""
     hang_up: bool = True
-    """When the agent leaves, end a phone caller's call too."""
+    """When the agent ends the call, take the caller out of the room too."""
 
     def __post_init__(self) -> None:
         if self.participant and self.everyone:

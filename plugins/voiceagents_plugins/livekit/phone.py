@@ -5,7 +5,7 @@ import re
 
 import aiohttp
 from livekit import api, rtc
-from livekit.protocol.sip import STS_TRANSFER_FAILED
+from livekit.protocol.sip import STS_TRANSFER_ONGOING, STS_TRANSFER_SUCCESSFUL
 
 from voiceagents import Keypad, ToolError
 from voiceagents.toolkit import get_logger, hide_secrets
@@ -58,7 +58,9 @@ class Phone:
         try:
             async with self._server.api() as client:
                 outcome = await client.sip.transfer_sip_participant(request)
-            done = outcome.status != STS_TRANSFER_FAILED
+            # An older server's answer to a success is empty, which reads as "ongoing".
+            empty = outcome.status == STS_TRANSFER_ONGOING and not outcome.transfer_id
+            done = empty or outcome.status == STS_TRANSFER_SUCCESSFUL
         except API_ERRORS as error:
             cause = error.message if isinstance(error, api.ServerError) else type(error).__name__
             logger.warning("LiveKit could not transfer the call: %s", hide_secrets(cause))
@@ -69,16 +71,20 @@ class Phone:
         if not done:
             raise ToolError("The transfer failed. The caller is still on the line.")
 
-    async def hang_up(self) -> None:
-        """A phone stays connected to a room that the agent has left, and hears nothing."""
-        for identity in self._on_the_line():
+    async def hang_up(self, *, browsers: bool) -> None:
+        """A phone stays connected to a room that the agent has left, and hears nothing.
+
+        LiveKit's stock front ends take an agent that leaves before them for one that failed.
+        """
+        everyone = [person.identity for person in self._presence.callers]
+        for identity in everyone if browsers else self._on_the_line():
             who = api.RoomParticipantIdentity(room=self._room.name, identity=identity)
             try:
                 async with asyncio.timeout(HANG_UP_TIMEOUT), self._server.api() as client:
                     await client.room.remove_participant(who)
             except API_ERRORS as error:
                 if getattr(error, "status", None) != 404:  # they hung up first
-                    logger.warning("The phone could not be hung up (%s).", type(error).__name__)
+                    logger.warning("The call could not be hung up (%s).", type(error).__name__)
 
 
 def _address(to: str) -> str:

@@ -1,16 +1,20 @@
 """A LiveKit server's address and keys, which must stay out of every message."""
 
+import asyncio
 import logging
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from urllib.parse import urlsplit
+from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 from livekit.api import AccessToken, ListRoomsRequest, LiveKitAPI, ServerError
 
 from voiceagents import ConfigError, VoiceAgentsError
-from voiceagents.toolkit import get_logger, hide_secrets
+from voiceagents.toolkit import get_logger, hide_secrets, tls_context
+
+API_TIMEOUT = 10.0  # seconds, as in the SDK
 
 _SCHEMES = {"ws": "ws", "wss": "wss", "http": "ws", "https": "wss"}
 
@@ -47,9 +51,21 @@ class Server:
     def __repr__(self) -> str:
         return f"Server({self.url!r})"
 
-    def api(self) -> LiveKitAPI:
+    async def http(self, timeout: float | None = None) -> aiohttp.ClientSession:
+        """With the system's certificates, and through HTTPS_PROXY unless NO_PROXY says not."""
+        limit, parts = aiohttp.ClientTimeout(total=timeout), urlsplit(self.url)
+        if parts.scheme != "wss":
+            return aiohttp.ClientSession(timeout=limit)
+        direct = await asyncio.to_thread(proxy_bypass, parts.netloc)
+        connector = aiohttp.TCPConnector(ssl=await asyncio.to_thread(tls_context))
+        proxy = None if direct else getproxies().get("https")
+        return aiohttp.ClientSession(connector=connector, proxy=proxy, timeout=limit)
+
+    @asynccontextmanager
+    async def api(self) -> AsyncIterator[LiveKitAPI]:
         """A client of the server's own API, for `async with`."""
-        return LiveKitAPI(self.url, self._key, self._secret)
+        async with await self.http(API_TIMEOUT) as http:
+            yield LiveKitAPI(self.url, self._key, self._secret, session=http)
 
     def token(self) -> AccessToken:
         """A token with no grants yet."""

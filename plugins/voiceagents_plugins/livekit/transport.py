@@ -8,8 +8,10 @@ from dataclasses import replace
 from typing import Any, Self
 
 from livekit import api, rtc
+from pydantic_core import from_json
 
 from voiceagents import (
+    AppMessage,
     AudioFrame,
     Away,
     CallDetails,
@@ -23,7 +25,7 @@ from voiceagents import (
 )
 from voiceagents.toolkit import CallEnded, Input, OnEvent, describe, get_logger, hide_secrets
 from voiceagents_plugins.livekit import early
-from voiceagents_plugins.livekit.front_end import FrontEnd
+from voiceagents_plugins.livekit.front_end import APP_MESSAGES, FrontEnd
 from voiceagents_plugins.livekit.inbox import Inbox
 from voiceagents_plugins.livekit.microphones import Microphones
 from voiceagents_plugins.livekit.options import RoomOptions
@@ -36,6 +38,8 @@ from voiceagents_plugins.livekit.voice import RATE, Voice
 
 CHAT = "lk.chat"
 LONGEST_MESSAGE = 4000  # characters
+LONGEST_DATA = 64 * 1024
+ON_PURPOSE = ("agent_ended", "closed", "time_limit")  # after other ends, a page should show a fault
 
 # In seconds.
 SUBSCRIBER_WAIT = 3.0  # a front end that only shows text never subscribes
@@ -87,7 +91,7 @@ class RoomTransport(Transport):
         self._publishing: asyncio.Task[None] | None = None
         self._setup: asyncio.Timeout | None = None
         self._subscribed = False
-        self._closed_for = "closed"
+        self._closed_for: str | None = None
         self._tools_running = 0
 
     async def __aenter__(self) -> Self:
@@ -95,6 +99,7 @@ class RoomTransport(Transport):
         recordings = early.EarlyAudio(presence)
         Microphones(presence, self._inbox, recordings, tasks, everyone=self._options.everyone)
         room.register_text_stream_handler(CHAT, Intake(room, presence, tasks, self._typed))
+        room.register_text_stream_handler(APP_MESSAGES, Intake(room, presence, tasks, self._data))
         room.register_byte_stream_handler(
             early.TOPIC, Intake(room, presence, tasks, recordings.read)
         )
@@ -201,6 +206,18 @@ class RoomTransport(Transport):
         if not self._inbox.said(sender, text):
             await self._refuse(sender, "messages are coming too fast")
 
+    async def _data(self, reader: rtc.TextStreamReader, sender: str) -> None:
+        text = ""
+        async for piece in reader:
+            if len(text := text + piece) > LONGEST_DATA:
+                return await self._refuse(sender, f"the limit is {LONGEST_DATA} characters")
+        try:
+            message = AppMessage(from_json(text, allow_inf_nan=False))
+        except ValueError:
+            return await self._refuse(sender, "it is not plain JSON, or is nested too deeply")
+        if not self._inbox.said(sender, message):
+            await self._refuse(sender, "messages are coming too fast")
+
     async def _refuse(self, sender: str, why: str) -> None:
         await self.room.local_participant.send_text(
             f"That message was not read: {why}.", topic=CHAT, destination_identities=[sender]
@@ -226,7 +243,7 @@ class RoomTransport(Transport):
                 await asyncio.wait([task for task in (self._publishing, self._captions) if task])
         ours_to_end = self._options.hang_up and not self._options.everyone
         if ours_to_end and presence.online and presence.ended != "transferred":
-            await self._phone.hang_up()
+            await self._phone.hang_up(browsers=self._closed_for in ON_PURPOSE)
 
     def receive(self) -> AsyncIterator[Input]:
         return self._inbox.read()
@@ -260,13 +277,14 @@ class RoomTransport(Transport):
         try:
             await self.wait_for_caller()
         except CallEnded as ended:
+            app.missed(self.details, ended.reason)
             return ended.reason
         limit = self._setup = asyncio.timeout(SETUP)
 
         self._presence.watchers.append(self._wind_down)
         try:
             async with limit:
-                await app.run(self, on_event)
+                await app.hold(self, on_event)
         except TimeoutError as error:
             if limit.expired():
                 raise LiveKitError("The app took too long to begin or end the call.") from error
@@ -274,7 +292,7 @@ class RoomTransport(Transport):
         finally:
             self._setup = None
             self._presence.watchers.remove(self._wind_down)
-        return self._closed_for
+        return self._closed_for or "closed"
 
     def _wind_down(self) -> None:
         """The count begins when no tool runs, since a write has all of its own time-out."""
@@ -294,8 +312,11 @@ async def join(
 ) -> str:
     """Load the app's models, hold one call in a room, and return why it ended."""
     await app.load()
-    async with RoomTransport(room, options, server=server, identity=identity) as transport:
-        return await transport.hold_call(app, on_event)
+    try:
+        async with RoomTransport(room, options, server=server, identity=identity) as transport:
+            return await transport.hold_call(app, on_event)
+    finally:
+        await app.finish()
 
 
 def _number(person: rtc.Participant) -> str | None:

@@ -66,7 +66,7 @@ class Server:
                 for _ in range(MOST_PAGES):
                     page = await client.list_tools(cursor=cursor)
                     tools += page.tools
-                    if not (cursor := page.next_cursor):
+                    if (cursor := page.next_cursor) is None:  # an empty one is a cursor too
                         return tools
         except Exception as error:
             raise self._unusable(error) from None

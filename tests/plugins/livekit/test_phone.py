@@ -109,6 +109,13 @@ async def test_a_failed_transfer_keeps_the_call_and_a_good_one_ends_it(stage, mo
     with pytest.raises(ToolError, match="still on the line"):  # the real server's refusal
         await bot.transport.transfer(NUMBER)
     assert not bot.of("closed")
+
+    async def unfinished(_, request):
+        return api.TransferSIPParticipantResponse(transfer_id="TR_1")
+
+    monkeypatch.setattr(SipService, "transfer_sip_participant", unfinished)
+    with pytest.raises(ToolError, match="still on the line"):
+        await bot.transport.transfer(NUMBER)
     asked = []
 
     async def transfer(_, request):

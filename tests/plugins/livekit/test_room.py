@@ -11,7 +11,7 @@ from tests.support.waiting import PATIENCE, eventually
 from voiceagents import Agent, AudioFrame, Limits, VoiceApp
 from voiceagents.speech.playout import Playout
 from voiceagents.testing import ScriptedLLM
-from voiceagents_plugins.livekit import RoomTransport
+from voiceagents_plugins.livekit import RoomTransport, front_end
 
 
 async def test_a_front_end_gets_the_answer_the_state_and_captions_of_both_sides(stage):
@@ -252,13 +252,31 @@ async def test_the_last_word_of_a_goodbye_is_heard_before_the_agent_leaves(stage
     assert await bot.reason() == "agent_ended"
     await caller.reads("Bye.")
     assert caller.heard("bye") >= 0.12  # of 0.16
+    await eventually(lambda: not caller.room.isconnected())
+
+
+async def test_an_older_client_gets_its_captions_and_a_page_its_own_messages(stage, monkeypatch):
+    def on_app_message(ctx, data):
+        ctx.session.send_message({"got": data})
+
+    monkeypatch.setattr(front_end, "READS_STREAMS", 1000)
+    caller = await stage.person()
+    stage.bot(tone_app(Agent(greeting=GREETING, on_app_message=on_app_message)))
+    await caller.say("hello")
+    await eventually(
+        lambda: {"hello", "Hi there."} <= {c.text for c in caller.old_captions if c.final}
+    )
+    for text in ("[" * 5000, '{"page": 2}'):
+        await caller.room.local_participant.send_text(text, topic="voiceagents.message")
+    await eventually(lambda: [each.text for each in caller.data] == ['{"got": {"page": 2}}'])
+    await eventually(lambda: any("not plain JSON" in each.text for each in caller.chat))
 
 
 async def test_a_deleted_room_a_time_limit_and_an_empty_room_each_have_their_reason(stage):
     assert await stage.bot(caller_timeout=0.1).reason() == "no_caller"
     caller = await stage.person()
     (brief := tone_app(Agent())).options["limits"] = Limits(call=0.1)
-    assert await stage.bot(brief).reason() == "time_limit"
+    assert await stage.bot(brief, hang_up=False).reason() == "time_limit"
     bot = stage.bot()
     await caller.reads(GREETING)
     await stage.delete_room()
