@@ -100,6 +100,12 @@ def wav_of(samples: np.ndarray, rate: int) -> bytes:
 
 
 class OpenAIServer:
+    root = "/v1"
+    routes = (
+        *("GET /models", "GET /models/{name:.+}", "POST /chat/completions"),
+        *("POST /audio/transcriptions", "POST /audio/speech"),
+    )
+
     def __init__(self, api_key: str | None = None) -> None:
         self.api_key = api_key
         self.chat: list[Answer] = []
@@ -142,16 +148,15 @@ class OpenAIServer:
 
     async def _start(self) -> None:
         app = web.Application(client_max_size=25 << 20)
-        app.router.add_get("/v1/models", self._handle)
-        app.router.add_get("/v1/models/{name:.+}", self._handle)
-        for path in ("chat/completions", "audio/transcriptions", "audio/speech"):
-            app.router.add_post(f"/v1/{path}", self._handle)
+        for route in self.routes:
+            method, path = route.split()
+            app.router.add_route(method, self.root + path, self._handle)
         self._runner = web.AppRunner(
             app, access_log=None, handler_cancellation=True, shutdown_timeout=0.1
         )
         await self._runner.setup()
         await web.TCPSite(self._runner, "127.0.0.1", 0).start()
-        self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}/v1"
+        self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}{self.root}"
 
     async def _handle(self, http: web.Request) -> web.StreamResponse:
         assert http.transport
@@ -231,7 +236,8 @@ def _chat(body: dict[str, Any]) -> Answer:
     assert re.fullmatch(r"s?u(au|at+u?)*", roles), f"roles out of order: {roles}"
     waiting: list[str] = []
     for message in body["messages"]:
-        assert isinstance(message["content"], str), "content is not a string"
+        marked = "prompt_cache_key" in body and isinstance(message["content"], list)
+        assert marked or isinstance(message["content"], str), "content is not a string"
         if message["role"] == "tool":
             waiting.remove(message["tool_call_id"])
             continue

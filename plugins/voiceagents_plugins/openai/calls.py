@@ -1,7 +1,7 @@
 """Whole tool calls from the fragments that servers stream, each in its own way."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -49,7 +49,11 @@ class CallAssembler:
         call.arguments += arguments
         call.extra |= {key: value for key, value in fragment.items() if value is not None}
 
-    def finish(self, taken_ids: set[str], *, cut: bool) -> Iterator[ToolCall]:
+    def finish(
+        self, taken_ids: set[str], for_first: Mapping[str, Any], *, cut: bool
+    ) -> Iterator[ToolCall]:
+        """`for_first` holds fields of the whole message, which the first call carries."""
+        self._calls[0].extra |= for_first
         for partial in self._calls:
             call = ToolCall(partial.name, partial.arguments.strip() or "{}", extra=partial.extra)
             # Calls may be interleaved, so one with no arguments yet may be unfinished too.

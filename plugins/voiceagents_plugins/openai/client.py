@@ -14,12 +14,27 @@ import httpx2
 from pydantic_core import to_jsonable_python
 
 from voiceagents_plugins.openai.address import Address
-from voiceagents_plugins.openai.failures import ServerError, rejection
+from voiceagents_plugins.openai.failures import ServerError, closed, rejection, unreachable
+from voiceagents_plugins.openai.http import CONNECT_SECONDS, KEEP_ALIVE_SECONDS, MOST_CONNECTIONS
+from voiceagents_plugins.openai.vendors import OPENAI
 
-CONNECT_SECONDS = 3.0
-KEEP_ALIVE_SECONDS = 120.0
-MOST_CONNECTIONS = 1000
 _HEADERS = {"accept": "application/json", "user-agent": "voiceagents"}
+
+
+class Response:
+    def __init__(self, response: aiohttp.ClientResponse) -> None:
+        self.headers: Mapping[str, str] = response.headers
+        self._response = response
+
+    @property
+    def whole(self) -> bool:
+        return self._response.content.is_eof()
+
+    async def read(self) -> bytes:
+        return await self._response.content.readany()
+
+    async def release(self) -> None:
+        self._response.release()
 
 
 class Client:
@@ -41,10 +56,9 @@ class Client:
 
     async def send(
         self, path: str, body: Mapping[str, Any] | None, wav: bytes | None = None
-    ) -> aiohttp.ClientResponse:
-        """A GET, a JSON POST or an upload. The answer's body is left unread."""
+    ) -> Response:
         if self._closed:
-            raise ServerError("The model was closed during a request. Close it after its calls.")
+            raise closed()
         self._session = self._session or self._open()
         data, headers = None, _HEADERS
         if body is not None:
@@ -56,7 +70,7 @@ class Client:
                 "POST" if data else "GET", url, data=data, headers=headers, proxy=self._proxy
             )
             if response.status < 300:
-                return response
+                return Response(response)
             async with response:
                 said = (await response.read()).decode(errors="replace")
         raise rejection(self._address, response.status, said, response.headers.get("retry-after"))
@@ -84,23 +98,17 @@ class Client:
 
     @contextmanager
     def explaining(self, trouble: str) -> Iterator[None]:
-        """Causes are left off the errors, because they can hold the request's headers."""
         try:
             yield
         except aiohttp.InvalidURL:  # its text is the URL, with any password
             raise ServerError(
                 f"{trouble} {self._address}: its address, its proxy's or one that it redirects to "
-                "is malformed. Check OPENAI_BASE_URL or base_url=, HTTPS_PROXY and HTTP_PROXY."
+                f"is malformed. Check {self._address.where_set}, HTTPS_PROXY and HTTP_PROXY."
             ) from None
         except aiohttp.ClientError as error:
             # Its text would name the address, with any password for it or for a proxy.
             said = error.message if isinstance(error, aiohttp.ClientResponseError) else str(error)
-            detail = " ".join(self._address.redact(said).split()) or type(error).__name__
-            raise ServerError(
-                f"{trouble} {self._address} ({detail[:200]}). "
-                "Check that the server is running, and OPENAI_BASE_URL or base_url=.",
-                retry_in=0,  # most often a kept connection that the server has just closed
-            ) from None
+            raise unreachable(self._address, trouble, said or type(error).__name__) from None
 
     async def aclose(self) -> None:
         self._closed = True
@@ -110,16 +118,18 @@ class Client:
 
 def _credentials(address: Address) -> dict[str, str]:
     headers = {}
-    if address.ambient:
+    if address.ambient and address.vendor is OPENAI:
         headers["openai-organization"] = os.environ.get("OPENAI_ORG_ID", "")
         headers["openai-project"] = os.environ.get("OPENAI_PROJECT_ID", "")
         for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines():
             name, _, value = line.partition(":")
             headers[name.strip().lower()] = value.strip()
         headers.pop("content-type", None)  # each request has its own
-    # A user and password in the address take the key's place.
-    keyed = address.key and "@" not in urlsplit(address.url).netloc
-    headers["authorization"] = f"Bearer {address.key}" if keyed else ""
+    if address.vendor.key_header:
+        headers[address.vendor.key_header] = address.key
+    else:  # a user and password in the address take the key's place
+        keyed = address.key and "@" not in urlsplit(address.url).netloc
+        headers["authorization"] = f"Bearer {address.key}" if keyed else ""
     return {name: value for name, value in headers.items() if name and value}
 
 

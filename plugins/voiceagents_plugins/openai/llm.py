@@ -1,47 +1,62 @@
-"""Streaming chat completions."""
+"""A streaming LLM, which learns from a server's refusals what its model takes."""
 
 import asyncio
 import re
 from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing, suppress
-from typing import Any
+from dataclasses import replace
+from typing import Any, ClassVar
 
 import voiceagents
-from voiceagents import ChatContext, ChatMessage, ChatRequest, LLMOutput, ModelError
-from voiceagents.toolkit import error_summary, get_logger
+from voiceagents import (
+    ChatContext,
+    ChatMessage,
+    ChatRequest,
+    ConfigError,
+    LLMOutput,
+    ModelError,
+    ToolSpec,
+)
+from voiceagents.toolkit import get_logger
 from voiceagents_plugins._markup import Habit
 from voiceagents_plugins.openai.address import Address
+from voiceagents_plugins.openai.apis import completions, messages, responses
 from voiceagents_plugins.openai.failures import ServerError
+from voiceagents_plugins.openai.prompt import Prompt
 from voiceagents_plugins.openai.reply import Reply
 from voiceagents_plugins.openai.server import Server
+from voiceagents_plugins.openai.settings import DISPENSABLE, Settings
+from voiceagents_plugins.openai.vendors import OPENAI, Vendor
 
 logger = get_logger(__name__)
 
-# Matched by name, because these rules follow a model through any gateway.
-_OPENAI_REASONER = re.compile(r"(^|/)(gpt-[5-9]|o\d)")
-_CAN_SKIP_REASONING = re.compile(r"(^|/)gpt-(5\.\d|[6-9])(?!.*(astra|pro|codex|chat))")
+_APIS = {"completions": completions, "responses": responses, "messages": messages}
+
 # Models whose templates are known to write the opening tag of their reasoning.
 _MAY_REASON_UNTAGGED = re.compile(r"deepseek-r1|qwq|thinking", re.IGNORECASE)
 _TRIAL = ChatRequest(ChatContext([ChatMessage("user", "Say hello.")]), max_tokens=512)
+_TOOL = ToolSpec("wait", "Wait.", {"type": "object", "properties": {"seconds": {"type": "number"}}})
+_TOOL_TRIAL = replace(_TRIAL, tools=(_TOOL,), max_tokens=32)
 
-_DISPENSABLE = (
-    "stream_options",
-    "top_k",
-    "top_p",
-    "temperature",
-    "parallel_tool_calls",
-    "response_format",
+_NO_TOOLS = re.compile(r"not support tools|support tool use|tool calling.{,6} not supported")
+# A call that the model wrote badly, in Groq's and Gemini's words, or Anthropic's passing trouble.
+_BAD_LUCK = re.compile(r"tool_use_failed|MALFORMED_FUNCTION_CALL|overloaded_error")
+_ONLY_THIS_TRIAL = re.compile(f"{_BAD_LUCK.pattern}|output limit was reached")
+_BAD_SIGNATURE = re.compile(
+    r"signature|extra_content|encrypted|reasoning.details|thinking\W* block|type 'reasoning'",
+    re.IGNORECASE,
 )
-_UNSUPPORTED = re.compile(r"unsupported|not support|unknown|unrecognized|not permitted", re.I)
 
 
 class LLM(voiceagents.LLM):
-    """`reasoning_effort` defaults to "none" for the GPT models that allow it: thinking delays the
-    first word, and they refuse tools without it. `extra_body` overrides any field of a request."""
+    """`reasoning_effort` defaults to the lowest that the model allows, as thinking delays the
+    first word. `extra_body` overrides any field of a request."""
+
+    vendor: ClassVar[Vendor] = OPENAI
 
     def __init__(
         self,
-        model: str = "gpt-6-luna",
+        model: str | None = None,
         *,
         base_url: str | None = None,
         api_key: str | None = None,
@@ -50,25 +65,48 @@ class LLM(voiceagents.LLM):
         timeout: float | None = None,
         cold_timeout: float | None = None,
     ) -> None:
-        self.model = model
-        self._server = Server(model, Address.resolve(base_url, api_key), timeout, cold_timeout)
-        self._openai_rules = self._server.address.is_openai or bool(_OPENAI_REASONER.search(model))
-        self._effort = reasoning_effort or ("none" if _CAN_SKIP_REASONING.search(model) else None)
+        self.model = model or self.vendor.model
+        if not self.model:
+            raise ConfigError(f"Name the deployment to use, as in llm='{self.vendor.name}:NAME'.")
+        address = Address.resolve(base_url, api_key, self.vendor)
+        self.provider = address.provider
+        self._server = Server(self.model, address, timeout, cold_timeout)
+        self._settings = Settings.first(self.model, address, reasoning_effort)
         self._extra_body = dict(extra_body or {})
-        self._unsupported: set[str] = set()
         self._habit = Habit()
         self._tried = False
 
     async def load(self) -> None:
-        await self._server.load()
-        self.warm_up_seconds = self._server.warm_up_seconds
-        suspect = self._server.leaves_reasoning or _MAY_REASON_UNTAGGED.search(self.model)
+        server = self._server
+        await server.load()
+        self.warm_up_seconds = server.warm_up_seconds
+        if self._tried:
+            return
+        if server.address.is_vendors:
+            await self._try_settings()
+        suspect = server.leaves_reasoning or _MAY_REASON_UNTAGGED.search(self.model)
         # Ollama parses reasoning itself, and a request that is given up stops its loading.
-        if suspect and not (self._tried or self.warm_up_seconds):
-            self._tried = True
-            await self._try()
+        if suspect and not self.warm_up_seconds:
+            await self._try_habit()
+        self._tried = True
 
-    async def _try(self) -> None:
+    async def _try_settings(self) -> None:
+        """So that no caller waits while they are found, or finds out that there is no credit."""
+        try:
+            async for _ in self.generate(_TOOL_TRIAL):
+                pass
+        except ServerError as error:
+            if _NO_TOOLS.search(error.said):
+                self.supports_tools = False
+                with suppress(ModelError):  # a server of the user's own has yet to load it
+                    async for _ in self.generate(replace(_TOOL_TRIAL, tools=())):
+                        pass
+            elif error.is_lasting and not _ONLY_THIS_TRIAL.search(error.said):
+                raise
+        except ModelError:  # the request was taken, and its limit may have cut the reply short
+            pass
+
+    async def _try_habit(self) -> None:
         """So that a habit of reasoning with no opening tag shows before a caller can hear it."""
         with suppress(ModelError, TimeoutError):  # a call will report what is wrong
             async with (
@@ -85,22 +123,25 @@ class LLM(voiceagents.LLM):
         await self._server.aclose()
 
     async def generate(self, request: ChatRequest) -> AsyncGenerator[LLMOutput, None]:
-        body = self._body(request)
-        dropped: set[str] = set()
-        regenerated = False
+        address, settings = self._server.address, self._settings
+        known, signed, repeated = settings, True, False
         while True:
-            reply = Reply(request, self._server.address, self._habit, body["messages"])
+            name = settings.api(request)
+            prompt, api = Prompt(request, settings, address, signed=signed), _APIS[name]
+            body = self._body(prompt, api.body(prompt))
+            reply: Reply = api.Events(prompt, address, self._habit)
             try:
-                async with self._server.post("/chat/completions", body) as answer:
-                    self._remember(dropped)
+                async with self._server.post(api.PATH, body) as answer:
                     while not reply.done:
                         deltas, data = reply.deltas, await answer.read()
                         for part in reply.push(data):
+                            known = self._keep(settings, known)
                             yield part
                         if reply.deltas > deltas:
                             answer.progress()
                         if not data:
                             break
+                    self._keep(settings.served_by(reply.model), known)
                     for output in reply.finish():
                         yield output
                     await answer.drain()
@@ -108,47 +149,30 @@ class LLM(voiceagents.LLM):
             except ServerError as error:
                 if reply.spoke:
                     raise
-                if "tool_use_failed" in error.said and not regenerated:
-                    regenerated = True  # Groq's word for a call that the model wrote badly
-                elif fields := self._refused_fields(error, body):
-                    dropped |= fields
-                    body = {name: value for name, value in body.items() if name not in fields}
+                if _BAD_LUCK.search(error.said) and error.status in (None, 400) and not repeated:
+                    repeated = True
+                elif prompt.has_signatures and _BAD_SIGNATURE.search(error.said):
+                    signed = False  # for this request alone: its history has changed
+                elif changed := settings.after(error, name, body):
+                    settings = changed
                 else:
                     raise
 
-    def _body(self, request: ChatRequest) -> dict[str, Any]:
-        fields: dict[str, Any] = {
-            "model": self.model,
-            "messages": request.messages(),
-            "stream": True,
-            "stream_options": {"include_usage": True},
-            "reasoning_effort": self._effort,
-            "temperature": request.temperature,
-            "top_p": request.top_p,
-        }
-        if self._openai_rules:
-            fields["max_completion_tokens"] = request.max_tokens
-        else:
-            fields |= {"max_tokens": request.max_tokens, "top_k": request.top_k}
-        if request.tools:
-            fields["tools"] = [tool.as_function() for tool in request.tools]
-            fields["parallel_tool_calls"] = request.parallel_tool_calls
-        if request.output_schema:  # not strict, which refuses defaults and open dicts
-            schema = {"name": "output", "schema": request.output_schema}
-            fields["response_format"] = {"type": "json_schema", "json_schema": schema}
+    def _body(self, prompt: Prompt, own: dict[str, Any]) -> dict[str, Any]:
+        request, settings = prompt.request, prompt.settings
+        fields = {"model": self.model, "stream": True, **self.vendor.fields, **own}
+        fields |= {"temperature": request.temperature, "top_p": request.top_p}
+        fields = {name: value for name, value in fields.items() if name not in settings.lacks}
         fields |= self._extra_body
-        left_out = self._unsupported | (
+        left_out = settings.refused | (
             set() if fields.get("tools") else {"tool_choice", "parallel_tool_calls"}
         )
         return {k: v for k, v in fields.items() if v is not None and k not in left_out}
 
-    def _refused_fields(self, error: ServerError, body: Mapping[str, Any]) -> set[str]:
-        message = error_summary(error.said)
-        if error.status not in (400, 422) or not _UNSUPPORTED.search(message):
-            return set()
-        return {name for name in _DISPENSABLE if name in body and name in message}
-
-    def _remember(self, dropped: set[str]) -> None:
-        for name in dropped - self._unsupported:
-            self._unsupported.add(name)
-            logger.warning("%s does not take %s, so it is left out.", self.model, name)
+    def _keep(self, settings: Settings, known: Settings) -> Settings:
+        """Settings are shared with other calls only once a request with them has been taken."""
+        if settings is not known:
+            for name in sorted(settings.refused & set(DISPENSABLE) - self._settings.refused):
+                logger.warning("%s does not take %s, so it is left out.", self.model, name)
+            self._settings = settings
+        return settings

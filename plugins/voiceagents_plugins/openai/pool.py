@@ -1,13 +1,11 @@
 """One client for each server and event loop, shared by the models that use it."""
 
 import asyncio
-from typing import TYPE_CHECKING
 
 from voiceagents.toolkit import LoopLocal, at_loop_end
 from voiceagents_plugins.openai.address import Address
-
-if TYPE_CHECKING:
-    from voiceagents_plugins.openai.client import Client
+from voiceagents_plugins.openai.http import Client
+from voiceagents_plugins.openai.vendors import ANTHROPIC
 
 
 class _Shared:
@@ -26,7 +24,7 @@ class _Shared:
 _shared = LoopLocal(dict[Address, _Shared])
 
 
-async def acquire(address: Address, user: object) -> "Client":
+async def acquire(address: Address, user: object) -> Client:
     shared = _shared.get().get(address)
     if shared is None or shared.closer.cancelling():
         address.check()
@@ -47,7 +45,11 @@ async def release(address: Address, user: object) -> None:
             await asyncio.wait([shared.closer])
 
 
-def _build(address: Address) -> "Client":
-    from voiceagents_plugins.openai.client import Client
+def _build(address: Address) -> Client:
+    if address.vendor is ANTHROPIC:
+        from voiceagents_plugins.openai import anthropic_client
 
-    return Client(address)
+        return anthropic_client.Client(address)
+    from voiceagents_plugins.openai import client
+
+    return client.Client(address)

@@ -1,11 +1,11 @@
-"""From the bytes of a chat completion to text, tool calls and usage. No I/O."""
+"""From the bytes of a streamed reply to text, tool calls and usage. No I/O."""
 
 import json
-from collections.abc import Iterable, Iterator
-from typing import Any
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import Any, NoReturn
 
 from voiceagents import (
-    ChatRequest,
     LLMOutput,
     ModelError,
     Progress,
@@ -18,6 +18,7 @@ from voiceagents_plugins._markup import Habit, MarkupFilter, WrittenCall
 from voiceagents_plugins.openai.address import Address
 from voiceagents_plugins.openai.calls import CallAssembler
 from voiceagents_plugins.openai.failures import rejection
+from voiceagents_plugins.openai.prompt import REASONING, Prompt
 
 _CUT = ("length", "model_length")  # the second is Mistral's word for a full context
 _FILTERED = "was stopped by a content filter. Check the instructions, or the filter's level."
@@ -25,22 +26,22 @@ _BROKE = "failed in mid-reply. Try again, or look at the server's log."
 _FAILED = {"content_filter": _FILTERED, "error": _BROKE, "abort": _BROKE}
 
 
-class Reply:
-    def __init__(
-        self,
-        request: ChatRequest,
-        address: Address,
-        habit: Habit,
-        messages: Iterable[dict[str, Any]] = (),
-    ) -> None:
+class Reply(ABC):
+    """Each API reads its own events, and gives `finish_reason` in the words of Chat Completions."""
+
+    def __init__(self, prompt: Prompt, address: Address, habit: Habit) -> None:
+        self.model = ""
+        """As the server names it."""
         self.deltas = 0
         """How many events have carried work, thinking included."""
         self.done = False
         self.finish_reason = ""
         self.spoke = False
-        self._request = request
+        self._prompt = prompt
         self._address = address
-        self._markup = MarkupFilter(habit, messages, call='{"name"' if request.tools else "")
+        call = '{"name"' if prompt.request.tools else ""
+        self._markup = MarkupFilter(habit, prompt.messages, call=call)
+        self._reasoning: list[dict[str, Any]] = []
         self._written_call = ""
         self._calls = CallAssembler()
         self._usage: TokenUsage | None = None
@@ -62,6 +63,8 @@ class Reply:
                     yield text
                 elif self.deltas > deltas and (self._calls or self._thought):
                     yield Progress()
+                if self.done:
+                    return
             elif line.startswith(b"error:"):
                 raise rejection(self._address, None, line[6:].decode(errors="replace"))
             elif not line.startswith((b":", b"event:", b"id:", b"retry:")):
@@ -75,15 +78,10 @@ class Reply:
     def _read(self, event: bytes) -> str:
         source = event.decode(errors="replace")
         try:
-            chunk = json.loads(source)
-            if chunk.get("error") or chunk.get("object") == "error":
-                raise rejection(self._address, None, source)
-            if usage := chunk.get("usage"):
-                self._usage = TokenUsage(
-                    int(usage.get("prompt_tokens") or 0), int(usage.get("completion_tokens") or 0)
-                )
-            choices = chunk.get("choices")
-            return self._read_choice(choices[0]) if choices else ""
+            data = json.loads(source)
+            if data.get("error") or "error" in (data.get("object"), data.get("type")):
+                self._fail(data)
+            return self._read_event(data)
         except (ValueError, TypeError, AttributeError, LookupError, RecursionError):
             raise ModelError(
                 f"{self._address} sent something other than a chat completion: "
@@ -91,20 +89,25 @@ class Reply:
                 "Check the base URL, which usually ends in /v1."
             ) from None
 
-    def _read_choice(self, choice: dict[str, Any]) -> str:
-        self.finish_reason = str(choice.get("finish_reason") or self.finish_reason)
-        delta = choice.get("delta") or choice.get("message") or {}
-        self.deltas += any(value for key, value in delta.items() if key != "role")
-        for fragment in delta.get("tool_calls") or ():
-            self._calls.push(fragment)
-        content = delta.get("content") or delta.get("refusal") or ""
-        if isinstance(content, list):
-            content = "".join(part["text"] for part in content if part.get("type") == "text")
-        if reasoning := delta.get("reasoning") or delta.get("reasoning_content"):
+    @abstractmethod
+    def _read_event(self, event: dict[str, Any]) -> str:
+        """Note what it holds, and return the text that can now be said."""
+
+    def _fail(self, error: object) -> NoReturn:
+        raise rejection(self._address, None, json.dumps(error, ensure_ascii=False))
+
+    def _text(self, content: str, *, thinking: bool = False) -> str:
+        if thinking:
             self._markup.reasons_elsewhere()
         text = self._spoken(self._markup.push(content))
-        self._thought = bool(reasoning) or self._markup.thinking
+        self._thought = thinking or self._markup.thinking
         return text
+
+    def _reason(self, piece: dict[str, Any], *texts: str) -> None:
+        """Add to the latest part of the reasoning. Its `texts` come in pieces."""
+        part = self._reasoning[-1]
+        joined = {name: (part.get(name) or "") + piece[name] for name in texts if piece.get(name)}
+        part |= {name: value for name, value in piece.items() if value} | joined
 
     def _spoken(self, parts: list[str | WrittenCall]) -> str:
         """What follows a call that did not run would speak of a result that is made up."""
@@ -129,8 +132,10 @@ class Reply:
             yield text
         fault = self._fault()
         if self._calls and not fault:
-            taken = {item.id for item in self._request.chat if isinstance(item, ToolCall)}
-            yield from self._calls.finish(taken, cut=cut)
+            taken = {item.id for item in self._prompt.request.chat if isinstance(item, ToolCall)}
+            parts = self._reasoning
+            signed = {REASONING: {"by": self._prompt.issuer, "parts": parts}} if parts else {}
+            yield from self._calls.finish(taken, signed, cut=cut)
         if self._usage:
             yield self._usage
         if fault:

@@ -8,18 +8,14 @@ import math
 import time
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import quote
 
 from voiceagents import ConfigError, ModelError
 from voiceagents_plugins.openai import pool
 from voiceagents_plugins.openai.address import Address
 from voiceagents_plugins.openai.failures import ServerError
-
-if TYPE_CHECKING:
-    import aiohttp
-
-    from voiceagents_plugins.openai.client import Client
+from voiceagents_plugins.openai.http import Client, Response
 
 TIMEOUT_SECONDS = 10.0
 COLD_TIMEOUT_SECONDS = 120.0
@@ -37,7 +33,7 @@ class Server:
     ) -> None:
         if cold_timeout is None:
             cold_timeout = timeout or (
-                TIMEOUT_SECONDS if address.is_openai else COLD_TIMEOUT_SECONDS
+                TIMEOUT_SECONDS if address.is_hosted else COLD_TIMEOUT_SECONDS
             )
         self.timeout = TIMEOUT_SECONDS if timeout is None else timeout
         if not (self.timeout > 0 and cold_timeout > 0):
@@ -48,7 +44,7 @@ class Server:
         self.leaves_reasoning = False
         """Unless it is started with a reasoning parser, it leaves reasoning in the text."""
         self._model = model
-        self._cold_timeout = cold_timeout
+        self.cold_timeout = cold_timeout
         self._loaded: Client | None = None
         self._reconnecting: asyncio.Task[None] | None = None
 
@@ -58,7 +54,7 @@ class Server:
         if client is self._loaded:
             return
         try:
-            listing = await self._get("/models")
+            listing = await self._get(self.address.vendor.probe)
         except ServerError as error:
             # OpenAI answers 401 to a good key that lacks only the scope to list models.
             bad_key = error.status == 401 and "scope" not in error.said.lower()
@@ -86,7 +82,7 @@ class Server:
             return
         self.leaves_reasoning = any(owner in _RAW_OWNERS for owner in owners.values())
         if "library" in owners.values():  # Ollama, which gives up loading if its client hangs up
-            self.warm_up_seconds = self._cold_timeout
+            self.warm_up_seconds = self.cold_timeout
         strict = self.address.is_openai or all(o in _STRICT_OWNERS for o in owners.values())
         offered = {name.lower().removesuffix(":latest") for name in owners}
         if strict and offered and self._model.lower().removesuffix(":latest") not in offered:
@@ -94,6 +90,7 @@ class Server:
             raise ModelError(
                 f"{self.address} has no model named {self._model!r}. "
                 f"Name one that it has, such as: {', '.join(nearest)}."
+                + (" Or fetch it with `ollama pull`." if self.warm_up_seconds else "")
             )
 
     @asynccontextmanager
@@ -101,7 +98,7 @@ class Server:
         self, path: str, body: Mapping[str, Any], wav: bytes | None = None
     ) -> AsyncIterator["Answer"]:
         cold = time.monotonic() - self.answered_at > _COLD_AFTER_SECONDS
-        patience = self._cold_timeout if cold else self.timeout
+        patience = self.cold_timeout if cold else self.timeout
         try:
             async with self._ask(path, body, wav, patience) as answer:
                 yield answer
@@ -139,7 +136,7 @@ class Server:
         try:
             yield answer
         finally:
-            response.release()  # which closes the connection if the body is unfinished
+            await response.release()
 
     def stalled(self, seconds: float) -> ServerError:
         return ServerError(
@@ -160,8 +157,8 @@ class Answer:
     def __init__(
         self,
         server: Server,
-        client: "Client",
-        response: "aiohttp.ClientResponse",
+        client: Client,
+        response: Response,
         patience: float,
         deadline: float,
     ) -> None:
@@ -174,8 +171,7 @@ class Answer:
 
     @property
     def whole(self) -> bool:
-        """All of the body has arrived, though some may be unread."""
-        return self._response.content.is_eof()
+        return self._response.whole
 
     def progress(self) -> None:
         # The next read starts the clock: time that the consumer takes is not the server's.
@@ -190,7 +186,7 @@ class Answer:
         try:
             with self._client.explaining("Lost the connection to"):
                 async with asyncio.timeout_at(self._deadline):
-                    return await self._response.content.readany()
+                    return await self._response.read()
         except TimeoutError:
             raise self._server.stalled(self._patience) from None
 

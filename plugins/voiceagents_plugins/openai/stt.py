@@ -33,6 +33,7 @@ class STT(voiceagents.STT):
     ) -> None:
         self.model = model
         self._server = Server(model, Address.resolve(base_url, api_key), timeout, cold_timeout)
+        self.provider = self._server.address.provider
         self._prompt = prompt
         self._terms = [keywords] if isinstance(keywords, str) else list(keywords)
         self._extra_body = dict(extra_body or {})

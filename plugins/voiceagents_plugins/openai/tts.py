@@ -56,6 +56,7 @@ class TTS(ConnectedVoice):
         self.reads_directions = reads_directions
         self._needs_model = not model and address.is_openai
         self._server = Server(self.model, address, timeout, cold_timeout)
+        self.provider = address.provider
         self._sample_rate = sample_rate
         fields = {
             "model": self.model,

@@ -315,9 +315,9 @@ async def test_refusals_and_unusual_shapes_of_reply_are_spoken(server, answer):
     ("model", "fields"),
     [
         ("gpt-6-luna", {"max_completion_tokens": 50, "reasoning_effort": "none"}),
-        ("openai/gpt-6-astra", {"max_completion_tokens": 50}),
+        ("openai/gpt-5.5", {"max_completion_tokens": 50, "reasoning_effort": "none"}),
         ("qwen3:4b", {"max_tokens": 50, "top_k": 5}),
-        ("gpt-oss:20b", {"max_tokens": 50, "top_k": 5}),
+        ("gpt-oss:20b", {"max_tokens": 50, "top_k": 5, "reasoning_effort": "low"}),
     ],
 )
 async def test_settings_take_the_form_that_the_model_knows(server, model, fields):
