@@ -71,7 +71,10 @@ class VendorServer(OpenAIServer):
     key_header, variables, model = "authorization", ("", ""), ""
     own_fields = ()
     """Those that it documents beyond its SDK's types."""
-    request_type, chunk_type = CompletionCreateParamsStreaming, openai.types.chat.ChatCompletionChunk
+    request_type, chunk_type = (
+        CompletionCreateParamsStreaming,
+        openai.types.chat.ChatCompletionChunk,
+    )
 
     def __init__(self):
         super().__init__(f"key-of-{type(self).__name__}")
@@ -227,8 +230,15 @@ class OpenAI(VendorServer):
 
         def item(index, added, done=None):
             return (
-                step(responses.ResponseOutputItemAddedEvent, "output_item.added", **index, item=added),
-                step(responses.ResponseOutputItemDoneEvent, "output_item.done", **index, item=added | (done or {})),
+                step(
+                    responses.ResponseOutputItemAddedEvent, "output_item.added", **index, item=added
+                ),
+                step(
+                    responses.ResponseOutputItemDoneEvent,
+                    "output_item.done",
+                    **index,
+                    item=added | (done or {}),
+                ),
             )
 
         first, second = {"output_index": 0}, {"output_index": 1}
@@ -237,7 +247,10 @@ class OpenAI(VendorServer):
         if turn.tool:
             call = {"type": "function_call", "call_id": f"call_{next(_ids)}", "name": turn.tool}
             added, done = item(second, call | {"arguments": ""}, {"arguments": turn.arguments})
-            kind = responses.ResponseFunctionCallArgumentsDeltaEvent, "function_call_arguments.delta"
+            kind = (
+                responses.ResponseFunctionCallArgumentsDeltaEvent,
+                "function_call_arguments.delta",
+            )
             halves = turn.arguments[:5], turn.arguments[5:]
             events += [added, *(step(*kind, **second, item_id="fc", delta=h) for h in halves), done]
         elif turn.text:
@@ -276,7 +289,11 @@ class Gemini(VendorServer):
     root, variables = "/v1beta/openai", ("GOOGLE_GEMINI_BASE_URL", "GEMINI_API_KEY")
 
     def error(self, message, status=400, **fields):
-        found = {"code": status, "message": message, "status": fields.get("code", "INVALID_ARGUMENT")}
+        found = {
+            "code": status,
+            "message": message,
+            "status": fields.get("code", "INVALID_ARGUMENT"),
+        }
         return returns([{"error": found}], status)
 
     def bad_key(self, given):
@@ -290,7 +307,9 @@ class Gemini(VendorServer):
         for message in this_turn(body["messages"]):
             extra = message["tool_calls"][0].get("extra_content", {})
             unsigned = extra.get("google", {}).get("thought_signature") not in ("signed", UNSIGNED)
-            refuse_if(unsigned, "Function call is missing a thought_signature in functionCall parts.")
+            refuse_if(
+                unsigned, "Function call is missing a thought_signature in functionCall parts."
+            )
         for message in body["messages"]:
             for call in message.get("tool_calls", ()):
                 call.pop("extra_content", None)
@@ -347,7 +366,9 @@ class OpenRouter(VendorServer):
             details = message.get("reasoning_details", ())
             unsigned = not any(each.get("data") in (model, UNSIGNED) for each in details)
             raw = json.dumps({"error": {"message": "Function call is missing a thought_signature"}})
-            refuse_if(unsigned and "gemini" in model, "Provider returned error", metadata={"raw": raw})
+            refuse_if(
+                unsigned and "gemini" in model, "Provider returned error", metadata={"raw": raw}
+            )
         for message in body["messages"]:
             message.pop("reasoning_details", None)
             for block in blocks_of(message["content"]):
@@ -359,7 +380,9 @@ class OpenRouter(VendorServer):
         pieces = [text | {"text": "Let me "}, text | {"text": "see.", "signature": "signed"}]
         pieces.append({"type": "reasoning.encrypted", "index": 0, "data": self.model})
         thoughts = [self.chunk(delta={"reasoning_details": [piece]}) for piece in pieces]
-        return Answer([b": OPENROUTER PROCESSING\n\n", *thoughts, *super().stream(turn, usage).parts])
+        return Answer(
+            [b": OPENROUTER PROCESSING\n\n", *thoughts, *super().stream(turn, usage).parts]
+        )
 
 
 class Anthropic(VendorServer):
@@ -379,9 +402,13 @@ class Anthropic(VendorServer):
         refuse_if(own and not old, f"`{min(own, default='')}` is deprecated for this model.")
         both = "`temperature` and `top_p` cannot both be specified for this model."
         refuse_if({"temperature", "top_p"} <= own, both)
-        refuse_if(old and "output_config" in body, "This model does not support the effort parameter.")
+        refuse_if(
+            old and "output_config" in body, "This model does not support the effort parameter."
+        )
         taken = {"claude-sonnet-5": "disabled", "claude-sonnet-5-5": "between_tools"}.get(model)
-        refuse_if(mode and mode != taken, f'"thinking.type.{mode}" is not supported for this model.')
+        refuse_if(
+            mode and mode != taken, f'"thinking.type.{mode}" is not supported for this model.'
+        )
         turns = body["messages"]
         assert turns[0]["role"] == turns[-1]["role"] == "user", "a prefill is not supported"
         blocks = [*body.get("system", ()), *(block for turn in turns for block in turn["content"])]
@@ -394,7 +421,9 @@ class Anthropic(VendorServer):
             assert {each.get("tool_use_id") for each in answered["content"][: len(ids)]} == {*ids}
         opening = model + "".join(block.get("text", "") for block in blocks[:2])
         for block in blocks:
-            moved = block.get("signature", opening) != opening or block.get("thinking", "Hm.") != "Hm."
+            moved = (
+                block.get("signature", opening) != opening or block.get("thinking", "Hm.") != "Hm."
+            )
             refuse_if(moved, "Invalid `signature` in `thinking` block. It is bound to another one.")
         last, tools = turns[-1]["content"][-1], [tool["name"] for tool in body.get("tools", ())]
         turn = Turn.after(last, tools, result=last["type"] == "tool_result")
@@ -408,7 +437,9 @@ class Anthropic(VendorServer):
             pieces.append({"type": "signature_delta", "signature": signature})
             blocks.append(({"type": "thinking", "thinking": "", "signature": ""}, pieces))
         if turn.text:
-            blocks.append(({"type": "text", "text": ""}, [{"type": "text_delta", "text": turn.text}]))
+            blocks.append(
+                ({"type": "text", "text": ""}, [{"type": "text_delta", "text": turn.text}])
+            )
         if turn.tool:
             call = {"type": "tool_use", "id": f"toolu_{next(_ids)}", "name": turn.tool, "input": {}}
             halves = "", turn.arguments[:5], turn.arguments[5:]
@@ -416,7 +447,9 @@ class Anthropic(VendorServer):
         usage = {"input_tokens": 1, "output_tokens": 1, "cache_read_input_tokens": cached}
         usage["cache_creation_input_tokens"] = read - cached - 1
         head = {"id": "m", "type": "message", "role": "assistant", "model": "m", "content": []}
-        start = built(claude.RawMessageStartEvent, type="message_start", message=head | {"usage": usage})
+        start = built(
+            claude.RawMessageStartEvent, type="message_start", message=head | {"usage": usage}
+        )
         events = [start, {"type": "ping"}]
         for index, (block, deltas) in enumerate(blocks):
             opened = {"type": "content_block_start", "index": index, "content_block": block}

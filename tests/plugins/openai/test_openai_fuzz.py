@@ -39,7 +39,12 @@ def shaped(**fields):
 
 
 CALL = shaped(index=st.integers(0, 1), id=TEXT, function=shaped(name=TEXT, arguments=TEXT))
-DELTA = shaped(content=TEXT, reasoning=TEXT, reasoning_details=st.lists(shaped(type=TEXT, text=TEXT), max_size=2), tool_calls=st.lists(CALL, max_size=2))
+DELTA = shaped(
+    content=TEXT,
+    reasoning=TEXT,
+    reasoning_details=st.lists(shaped(type=TEXT, text=TEXT), max_size=2),
+    tool_calls=st.lists(CALL, max_size=2),
+)
 CHUNK = shaped(
     choices=st.lists(shaped(delta=DELTA, finish_reason=TEXT), min_size=1, max_size=1),
     usage=shaped(prompt_tokens=st.integers(0, 9)),

@@ -76,7 +76,9 @@ async def step(llm, *chat):
 
 def effort_of(body):
     nested = (body.get(name, {}) for name in ("reasoning", "output_config", "thinking"))
-    return body.get("reasoning_effort") or next((min(each.values()) for each in nested if each), None)
+    return body.get("reasoning_effort") or next(
+        (min(each.values()) for each in nested if each), None
+    )
 
 
 @pytest.mark.parametrize(
@@ -110,7 +112,9 @@ async def test_each_conforms(serve, name):
         "openrouter": "none",
     }.items(),
 )
-async def test_a_known_model_is_asked_for_its_lowest_effort_and_refuses_nothing(serve, name, effort):
+async def test_a_known_model_is_asked_for_its_lowest_effort_and_refuses_nothing(
+    serve, name, effort
+):
     server = serve(name)
     await ask(name, temperature=0.5, top_p=0.9, top_k=5, max_tokens=9, parallel_tool_calls=False)
     assert [effort_of(body) for body in server.posts] == [effort]
@@ -201,7 +205,9 @@ async def test_without_its_own_key_a_vendor_is_not_contacted(serve, monkeypatch,
 
 
 @pytest.mark.parametrize("name", NAMED)
-async def test_a_wrong_key_fails_loading_with_its_variable_and_is_not_shown(serve, monkeypatch, name):
+async def test_a_wrong_key_fails_loading_with_its_variable_and_is_not_shown(
+    serve, monkeypatch, name
+):
     wrong = "wrong-" + "9876543210"
     monkeypatch.setenv(variable := serve(name).variables[1], wrong)
     with pytest.raises(ModelError, match=f"{variable} to a valid key") as caught:
@@ -301,7 +307,10 @@ async def test_a_limit_lets_the_app_start_and_is_explained(serve, name, status, 
 async def test_openrouter_shows_the_cause_that_its_provider_gave(serve):
     raw = json.dumps({"error": {"message": "prompt is too long"}})
     failure = {"code": 400, "message": "Provider returned error", "metadata": {"raw": raw}}
-    serve("openrouter").chat += [returns({"error": failure}, 400), Answer([event({"error": failure})])]
+    serve("openrouter").chat += [
+        returns({"error": failure}, 400),
+        Answer([event({"error": failure})]),
+    ]
     for _ in range(2):
         with pytest.raises(ModelError, match=r"400: Provider returned error: prompt is.*Shorten"):
             await ask("openrouter")
@@ -416,7 +425,9 @@ async def test_a_second_call_of_an_app_reads_the_instructions_from_the_cache(ser
         async with Simulation(agent, llm="anthropic", tts=None, timezone=zone) as call:
             call.send("When?")
             await call.until_done()
-    first, second = (body["system"] for body in server.posts if "system" in body and "When?" in str(body))
+    first, second = (
+        body["system"] for body in server.posts if "system" in body and "When?" in str(body)
+    )
     assert first[0] == second[0] and first[1] != second[1]
     assert RULES.strip() in first[0]["text"] and "cache_control" in first[0]
 
