@@ -121,6 +121,8 @@ class STT(Model):
 class LLM(Model, ABC):
     supports_tools = True
     """Read after `load`."""
+    small = False
+    """It follows only a rule or two, so it is given a short prompt. Read after `load`."""
     warm_up_seconds = 0.0
     """Further time allowed for the first output, where a server loads its model on demand."""
 

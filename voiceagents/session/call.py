@@ -175,7 +175,7 @@ class Call:
                     if isinstance(item, Talker):
                         stage.listen_to(item.name)
                     if isinstance(item, AudioFrame):
-                        self._scope.observers.tell(methodcaller("heard", item))
+                        self._scope.observers.tell(methodcaller("heard", state.secrets.sound(item)))
                         cleaned = stage.process(item, now())
                         if seconds := stage.kept_back:
                             self._scope.observers.tell(methodcaller("kept_back", seconds))

@@ -17,8 +17,9 @@ from voiceagents.errors import ConfigError, check_option_names
 from voiceagents.hearing.filters import AudioFilter, check_filters
 from voiceagents.languages import Language, check_language
 from voiceagents.models.fallback import Fallback
+from voiceagents.models.prices import Prices
 from voiceagents.models.protocols import LLM, STT, TTS, VAD, TurnDetector
-from voiceagents.session.after_call import CallSummary, Prices
+from voiceagents.session.after_call import CallSummary
 from voiceagents.session.clock import zone
 from voiceagents.session.limits import Limits
 from voiceagents.session.observer import Observer
@@ -45,11 +46,11 @@ class SessionOptions(TypedDict, total=False):
     limits: Limits
     on_close: Callable[[str, ChatContext], object]
     """Called once with the reason and the final history."""
-    after_call: Callable[[CallSummary], object]
+    after_call: Callable[[CallSummary], object] | None
     """Called once for every call, when it is over. It has minutes to work."""
     observers: Sequence[Callable[["AgentSession"], Observer]]
     """Each is called as a call starts, with its session, and makes an `Observer` of it."""
-    prices: Prices
+    prices: Prices | None
     """Your own prices by model, which go before the built-in ones."""
     userdata: Any
     variables: Mapping[str, Any]

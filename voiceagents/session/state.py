@@ -19,6 +19,7 @@ from voiceagents.session.history import History
 from voiceagents.session.limits import Limits
 from voiceagents.session.options import SessionOptions
 from voiceagents.session.scope import CallScope, Job
+from voiceagents.session.secrets import Secrets
 from voiceagents.speech.playout import Playout
 from voiceagents.transports.base import Transport
 from voiceagents.turns.options import DEFAULT_TURN, TurnOptions
@@ -61,10 +62,12 @@ class CallState:
         if not has_caller:
             self.limits = replace(self.limits, first_sound=math.inf, gap=math.inf, idle=math.inf)
         self.clock = Clock(options.get("timezone"))
+        self.secrets = Secrets(scope.loop.time)
         report = partial(scope.report, "transport")
         self.reference = Reference(scope.loop.time())
         self.playout = Playout(transport, self.changed, self._played, report, self.reference)
         self.phase = CallPhase.OPEN
+        self.closing_since: float | None = None
         self.claim: TurnClaim | None = None
         self.user_state: UserState = "quiet"
         self.user_began = 0.0  # their latest spoken turn
@@ -94,6 +97,7 @@ class CallState:
         """There is no way back from closing."""
         if self.phase not in (phase, CallPhase.CLOSING):
             self.phase = phase
+            self.closing_since = self.scope.loop.time() if self.closing else None
             self.changed()
 
     def take_usage(self) -> Usage:
@@ -210,4 +214,5 @@ class CallState:
             self.scope.emit(event)
 
     def _played(self, frame: AudioFrame, until: float) -> None:
-        self.scope.observers.tell(lambda observer: observer.played(frame, until))
+        shown = self.secrets.sound(frame)
+        self.scope.observers.tell(lambda observer: observer.played(shown, until))

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from voiceagents.agents.prompt_builder import PromptBuilder, persona
+from voiceagents.agents.prompt_builder import PromptBuilder
 from voiceagents.chat import ChatContext, ChatRequest
 from voiceagents.session.active import ActiveAgent
 from voiceagents.session.execution import ToolExecution
@@ -111,7 +111,7 @@ async def prompt_for(state: CallState, active: ActiveAgent) -> PromptBuilder:
     return PromptBuilder(
         ctx.agent,
         ctx.models.llm,
-        await persona(ctx.agent, config, ctx.variables, ctx, active.instructions),
+        await active.persona(),
         active.skills,
         config,
         state.options.get("prompts"),
