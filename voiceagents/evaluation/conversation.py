@@ -68,6 +68,7 @@ class Conversation:
                 speech="real" if self.voice else "none",
                 noise=self.noise,
                 details=details_of(self.scenario),
+                on_close=None,
                 after_call=None,
             )
             self.events = call.events

@@ -98,10 +98,11 @@ def _parsed(path: Path) -> Any:
 
 
 def _read(path: Path) -> list[tuple[str, Scenario]]:
-    entries, defaults = _parsed(path), {}
+    entries = _parsed(path)
+    defaults: Any = {}
     if isinstance(entries, dict) and entries.keys() & {"scenarios", "defaults"}:
         check_option_names(str(path), map(str, entries), ("defaults", "scenarios"))
-        entries, defaults = entries.get("scenarios"), entries.get("defaults") or {}
+        defaults, entries = entries.get("defaults") or {}, entries.get("scenarios")
     elif entries and isinstance(entries, dict):
         entries = [{"name": path.stem} | entries]
     if not (entries and isinstance(entries, list)):

@@ -9,10 +9,14 @@ from typing import Any
 
 import pydantic
 
+from voiceagents.english_words import ONES, TEENS, TENS
 from voiceagents.speech.spoken import spoken
 
 OPERATORS = ("any", "contains", "regex", "equals")
 _UNSPACED = re.compile("([\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff])")  # no spaces part these words
+BREAK = "|"
+_TOKEN = re.compile(r"(\d+(?:[.,:]\d+)*)|([.,;!?](?= ))|((?:(?![.,;!?] )\D)+)")
+_NUMBER_WORDS = {*ONES, *TEENS, *TENS, "hundred", "thousand", "million"}
 _BOOLEAN = pydantic.TypeAdapter(bool)
 
 
@@ -20,15 +24,46 @@ def _folded(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).replace("\u2019", "'").casefold().split())
 
 
-def _words(text: str) -> str:
-    kept = (c if unicodedata.category(c)[0] in "LMN" else " " for c in _folded(text))
-    return " ".join(_UNSPACED.sub(r" \1 ", "".join(kept)).split())
+def _words(text: str) -> list[str]:
+    """Letters and whole figures, with a `BREAK` for the punctuation between clauses."""
+    words = []
+    for figure, stop, other in _TOKEN.findall(_folded(text)):
+        kept = "".join(c if unicodedata.category(c)[0] in "LM" else " " for c in other)
+        words += [figure or BREAK] if figure or stop else _UNSPACED.sub(r" \1 ", kept).split()
+    return words
+
+
+def _as_said(text: str) -> list[str]:
+    from num2words import num2words
+
+    def spelt(word: str) -> str:
+        plain = re.fullmatch(r"0|[1-9][0-9]{0,8}", digits := word.replace(",", ""))
+        return re.sub("[,-]", " ", num2words(int(digits))) if plain else word
+
+    words = " ".join(map(spelt, _words(spoken(text, "en"))))
+    return re.sub(r"\b(hundred|thousand|million) and\b", r"\1", words).split()
+
+
+def _one_number(first: str, second: str) -> bool:
+    """As "twenty three" and "three thirty" are. Single digits in a row stay apart."""
+    pair = {first, second}
+    return pair <= _NUMBER_WORDS and not pair <= set(ONES)
 
 
 def _holds(text: str, phrase: str) -> bool:
-    """As whole words, written or as they are said, so that "3" is found in "at three"."""
-    said, wanted = ({_words(each), _words(spoken(each, "en"))} for each in (text, phrase))
-    return any(f" {part} " in f" {whole} " for whole in said for part in wanted if part)
+    """As whole words and whole numbers, written or as they are said in English."""
+    for read in (_words, _as_said):
+        words = ["", *read(text), ""]
+        wanted = [word for word in read(phrase) if word != BREAK]
+        places = [at for at, word in enumerate(words) if word != BREAK]
+        bare = [words[at] for at in places]
+        for start in range(1, len(bare)):
+            if wanted and bare[start : start + len(wanted)] == wanted:
+                first, last = places[start], places[start + len(wanted) - 1]
+                edges = words[first - 1 : first + 1], words[last : last + 2]
+                if not any(_one_number(*edge) for edge in edges):
+                    return True
+    return False
 
 
 def operator_of(expected: object) -> tuple[str, Any] | None:
@@ -49,7 +84,7 @@ def check_phrase(phrase: Any) -> Any:
             except re.error as error:
                 raise ValueError(f"{pattern!r} is not a regex ({error})") from None
             return {"regex": str(pattern)}
-        case str() | int() | float() if _words(str(phrase)):
+        case str() | int() | float() if set(_words(str(phrase))) - {BREAK}:
             return str(phrase)
     raise ValueError(
         f"{show(phrase)} is not a phrase. Give some words (in quotes if they hold a colon), "
