@@ -14,10 +14,12 @@ from voiceagents import (
     Fallback,
     FileTransport,
     FillerEvent,
+    Limits,
     ModelError,
     Progress,
     Transcript,
     TurnMetricsEvent,
+    UserMessageEvent,
     handoff,
 )
 from voiceagents.testing import (
@@ -322,3 +324,34 @@ async def test_a_stuck_transport_or_close_callback_cannot_hold_a_call_open():
     events = [event async for event in session.events()]
     assert {e.source for e in events if e.type == "error"} == {"transport", "on_close"}
     assert events[-1].time < 15
+
+
+@pytest.mark.parametrize("stall", [4.0, 12.0])
+@pytest.mark.parametrize("stage", ["llm", "tts"])
+@on_virtual_time
+async def test_a_stall_is_given_up_at_its_limit_however_long_the_excuse_takes(stage, stall):
+    models = stalled(stage)
+    async with Simulation(Agent(), limits=Limits(stall=stall), **models) as call:
+        models["tts"].fault = "stalls" if stage == "tts" else None
+        await call.ask("hello")
+        asked, failure = call.of(UserMessageEvent)[0], call.errors[-1]
+    assert f"No output for {stall:g} s" in failure.message
+    assert failure.time - asked.time == pytest.approx(stall, abs=0.35)
+
+
+@pytest.mark.parametrize("delay", [3.8, 4.0, 4.6])
+@on_virtual_time
+async def test_the_excuse_gives_way_to_an_answer_that_is_ready(delay):
+    async def latency(agent):
+        async with Simulation(agent, llm=ScriptedLLM({"": [delay, "Here it is."]})) as call:
+            await call.ask("hello")
+            assert call.transcript[1:] == [("assistant", "Here it is.")]
+            assert [error.source for error in call.errors] == ["slow:llm"]
+        return call.of(TurnMetricsEvent)[0].latency_ms, len(call.of(FillerEvent))
+
+    (unhindered, _), (excused, excuses) = (
+        await latency(Agent(delay_apology="")),
+        await latency(Agent()),
+    )
+    assert excuses == 1
+    assert excused - unhindered < 450

@@ -293,3 +293,39 @@ async def test_a_blocked_run_raises(side):
     agent = Agent(**{f"{side}_guardrails": SensitiveNumbers(action="block")})
     with pytest.raises(BlockedError, match=rf"'sensitive_numbers' blocked the {side} \(card\)"):
         await agent.run(CARD, llm=ScriptedLLM({"": f"Sure. It is {CARD}"}))
+
+
+LINE = "Your order ships on the twelfth day of the month. "
+
+
+@pytest.mark.parametrize("token_delay", [0, 0.02])
+@on_virtual_time
+async def test_ten_times_the_reply_is_no_more_than_ten_times_the_reading(token_delay):
+    async def characters_read(lines):
+        read = []
+
+        async def count(text):
+            read.append(len(text))
+
+        llm = ScriptedLLM({"": LINE * lines}, token_delay=token_delay)
+        async with Simulation(Agent(output_guardrails=count), llm=llm, tts=None) as call:
+            call.send("hi")
+            await call.until_done(9999)
+        assert call.transcript[1:] == [("assistant", (LINE * lines).strip())]
+        assert read[-1] == len(LINE * lines)
+        return sum(read)
+
+    assert await characters_read(400) < 10 * await characters_read(40)
+
+
+@on_virtual_time
+async def test_a_long_reply_is_still_judged_whole_before_it_is_heard():
+    def both(text):
+        return Verdict.block() if "alpha" in text and "omega" in text else None
+
+    llm = ScriptedLLM({"": f"First alpha. {LINE * 100}Then omega. {LINE * 100}"}, token_delay=0)
+    async with Simulation(Agent(output_guardrails=both), llm=llm, tts=None) as call:
+        call.send("hi")
+        await call.until_done(9999)
+    said = call.transcript[-1][1]
+    assert said.startswith("First alpha.") and said.endswith(Agent.refusal) and "omega" not in said

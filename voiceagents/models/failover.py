@@ -21,6 +21,7 @@ class FailoverLLM(LLM):
 
     def __init__(self, providers: Providers) -> None:
         self._providers = providers
+        self.small = all(llm.small for llm in providers.loaded)
         self.supports_tools = all(llm.supports_tools for llm in providers.loaded)
 
     def generate(self, request: ChatRequest) -> AsyncIterator[LLMOutput]:

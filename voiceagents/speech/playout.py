@@ -1,7 +1,9 @@
 """The one path to the caller's ear, and the one clock of what has reached it."""
 
 import asyncio
+import math
 from collections.abc import Callable
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -15,6 +17,8 @@ from voiceagents.transports.base import Transport
 LEAD = 0.4  # audio is sent this far ahead, so that a busy loop or network leaves no gap
 TICK = 0.12  # how often it is topped up and captions move on
 STUCK = 2.0  # a transport that takes this long over a frame has lost it
+LAST_WORD = 0.3  # within which an utterance that gives way stops, at its quietest moment
+MOMENT = 0.02
 
 
 class Playout:
@@ -40,6 +44,7 @@ class Playout:
         self._not_before = 0.0
         self._dry: tuple[Utterance, float] | None = None
         self._holds: set[str] = set()
+        self._giving_way = WeakKeyDictionary[Utterance, float]()  # and when each stops
         self.asked = False  # the last thing heard was a question
 
     @property
@@ -69,7 +74,12 @@ class Playout:
         """The utterance that has begun to play, held or not."""
         return self._queue[0] if self._queue and self._queue[0].started_at is not None else None
 
-    def add(self, utterance: Utterance, before: Utterance | None = None) -> None:
+    def add(
+        self, utterance: Utterance, before: Utterance | None = None, *, gives_way: bool = False
+    ) -> None:
+        """One that `gives_way` is cut as soon as the next has sound."""
+        if gives_way:
+            self._giving_way[utterance] = math.inf
         if before and before in self._queue and not (before is self.head and self._in_flight):
             self._queue.insert(self._queue.index(before), utterance)
         else:
@@ -147,6 +157,8 @@ class Playout:
             except Exception as error:  # one lost frame must not mute the call
                 self._on_error(error)
             due = min(self._now() + TICK, self._dry_at) if self._in_flight else None
+            if due and self.head in self._giving_way:
+                due = min(due, self._giving_way[self._queue[0]])
             await wait(self._wake, self._not_before if early else due)
 
     async def flush(self) -> None:
@@ -157,6 +169,8 @@ class Playout:
 
     async def _play(self, utterance: Utterance) -> None:
         self._read_clock()
+        if self._must_give_way(utterance):
+            return self.cut(utterance)
         if utterance.started_at is None and utterance.ready_at is not None:
             utterance.started_at = self._now()
             utterance.on_start()
@@ -175,6 +189,17 @@ class Playout:
         elif rate and (room := round(LEAD * rate) - self._in_flight) >= TICK / 2 * rate:
             await self._send(utterance.peek(self._in_flight, room), rate)
 
+    def _must_give_way(self, utterance: Utterance) -> bool:
+        if utterance not in self._giving_way:
+            return False
+        if not any(each.unplayed for each in self._queue[1:2]):
+            self._giving_way[utterance] = math.inf
+        elif self._giving_way[utterance] == math.inf:
+            rate = utterance.sample_rate or 0
+            ahead = utterance.peek(0, round(LAST_WORD * rate) if self._in_flight else 0)
+            self._giving_way[utterance] = self._now() + _quietest(ahead, rate)
+        return self._now() >= self._giving_way[utterance] - 0.001
+
     async def _send(self, samples: Samples, rate: int) -> None:
         if len(samples):
             begins = self._dry_at if self._in_flight else self._now()
@@ -184,3 +209,10 @@ class Playout:
             if self._transport.channels > 1:
                 samples = np.repeat(samples[:, None], self._transport.channels, axis=1)
             await self._transport.send(AudioFrame(samples, rate))
+
+
+def _quietest(samples: Samples, rate: int) -> float:
+    """Seconds until the quietest moment, which is most likely between two words."""
+    size = max(1, round(MOMENT * rate))
+    moments = samples[: len(samples) // size * size].reshape(-1, size).astype(np.float32)
+    return float(np.abs(moments).sum(axis=1).argmin()) * MOMENT if len(moments) else 0.0

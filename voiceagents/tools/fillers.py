@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from voiceagents.streams import resolved
+from voiceagents.streams import invoke, resolved
 
 SPACING = (4.0, 7.0, 12.0)  # seconds of silence before the second, third and last of one wait
 
@@ -32,5 +32,6 @@ class Filler:
 
     async def text(self, said: int, ctx: object) -> str | None:
         if callable(self.phrases):
-            return await resolved(self.phrases(ctx))
+            text: str | None = await resolved(await invoke(self.phrases, ctx))
+            return text
         return self.fixed[said % len(self.fixed)]

@@ -18,7 +18,7 @@ from voiceagents.session.state import CallState
 from voiceagents.speech.chunker import Chunker
 from voiceagents.speech.synthesis import speak
 from voiceagents.speech.utterance import Ending, Utterance
-from voiceagents.streams import closing, resolved
+from voiceagents.streams import closing, invoke, resolved
 
 Speaking = Callable[[SpeechHandle], Awaitable[None]]
 
@@ -151,6 +151,7 @@ class SpeechQueue:
         *,
         filler: bool = False,
         before: Utterance | None = None,
+        gives_way: bool = False,
     ) -> None:
         """Queue an utterance for the caller's ear, and put it in history."""
         state = self._state
@@ -171,7 +172,7 @@ class SpeechQueue:
         waiting = gate.utterance if gate and gate.utterance.text_at is None else before
         if not filler:
             state.history.add(AgentMessage(utterance, active.agent.id), before=waiting)
-        state.playout.add(utterance, before=waiting)
+        state.playout.add(utterance, before=waiting, gives_way=gives_way)
         task = state.work(partial(self._show, active, utterance, filler))
         self._showing[utterance] = task
         task.add_done_callback(lambda _: self._showing.pop(utterance))
@@ -217,7 +218,8 @@ class SpeechQueue:
         if filler or direct:
             self._asides.add(utterance)
         self.timer.time(utterance, stopwatch, self._state.scope.loop.time())
-        self.play(speech, active, utterance, filler=filler, before=before)
+        excuse = filler and direct  # for a delay, so it must not add to it
+        self.play(speech, active, utterance, filler=filler, before=before, gives_way=excuse)
         if direct:
             utterance.write(text)
             utterance.end_text()
@@ -241,4 +243,4 @@ async def _each(transform: Callable[[str], Any], pieces: AsyncIterator[str]) -> 
     """The space before a piece is kept from the function, which might strip it."""
     async for piece in pieces:
         words = piece.lstrip()
-        yield piece[: len(piece) - len(words)] + await resolved(transform(words))
+        yield piece[: len(piece) - len(words)] + await resolved(await invoke(transform, words))

@@ -1,9 +1,10 @@
 """Runs guardrails on a caller's turn, and on the agent's text on its way to be said."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Literal
 
 from voiceagents.agents.guardrails import Guardrail, Verdict, beyond
 from voiceagents.chat import ChatMessage
@@ -14,11 +15,16 @@ from voiceagents.session.history import WITHHELD, Entry, History, items_of
 from voiceagents.session.interfaces import Check, Guard, InputCheck, OutputCheck, StartDraft
 from voiceagents.session.resources import AppResources
 from voiceagents.session.state import CallState
-from voiceagents.streams import closing
-from voiceagents.tools.time_limit import overrun
+from voiceagents.streams import closing, invoke
+from voiceagents.tools.time_limit import overrun, time_limit
 
 FAILED = Verdict.block("the check failed")
 RECALLED = 5  # turns: a card number has up to five groups
+# Each check reads all of a speech so far. So that they add up to a few readings of the whole, a
+# long speech is checked only each time it has grown by a share. By then it is minutes ahead of
+# its sound.
+LONG = 2000  # characters
+GROWTH = 1.125
 
 
 @dataclass(frozen=True)
@@ -90,14 +96,16 @@ class GuardrailCheck(Check):
         self._findings: dict[GuardrailEvent, Exception | None] = {}
         self._announced = 0
 
-    async def _check(self, text: str, meanwhile: Callable[[str], None] = lambda _: None) -> None:
+    async def _check(
+        self, text: str, meanwhile: Callable[[str], Awaitable[None]] | None = None
+    ) -> None:
         """`meanwhile` gets the text once the guardrails that come first have let it by."""
         self.text, guardrails = text, self._active.guardrails(self._side)
         try:
             for each in guardrails:
                 await self._together([each] if each.first else [])
-            if not self.stopped:
-                meanwhile(self.text)
+            if meanwhile and not self.stopped:
+                await meanwhile(self.text)
             await self._together([each for each in guardrails if not each.first])
         except Exception as error:  # whatever went wrong, the text has not passed
             self._obey(Guardrail(), FAILED, error)
@@ -140,6 +148,18 @@ class GuardrailCheck(Check):
         except Exception as error:
             return FAILED, overrun(guardrail.timeout) if limit.expired() else error
 
+    async def _any_says(self, question: Literal["unfinished", "holds_draft"], text: str) -> bool:
+        for guardrail in self._active.guardrails(self._side):
+            ask = getattr(guardrail.for_agent(self._active.ctx), question)
+            if getattr(ask, "__module__", "").startswith("voiceagents."):  # known not to block
+                answer = ask(text)
+            else:
+                async with time_limit(guardrail.timeout):
+                    answer = await invoke(ask, text)
+            if answer:
+                return True
+        return False
+
     def _obey(self, guardrail: Guardrail, verdict: Verdict, error: Exception | None) -> None:
         event = GuardrailEvent(guardrail.name, self._side, verdict.action, verdict.reason)
         self._findings.setdefault(event, error)
@@ -175,12 +195,12 @@ class TurnCheck(GuardrailCheck, InputCheck):
             partial(self._check, message.text, partial(self._offer, start))
         )
 
-    def _offer(self, start_draft: StartDraft, text: str) -> None:
+    async def _offer(self, start_draft: StartDraft, text: str) -> None:
         async def cleared() -> bool:
             await asyncio.shield(self._task)  # the draft that waits here may be dropped
             return not self.stopped and self.text == text
 
-        if not any(each.for_agent(self._active.ctx).holds_draft(text) for each in self._guardrails):
+        if not await self._any_says("holds_draft", text):
             start_draft(text, cleared)
 
     def stands_for(self, text: str, entry: Entry) -> bool:
@@ -221,14 +241,14 @@ class SpeechCheck(GuardrailCheck, OutputCheck):
                     yield piece
 
     async def _settled(self, pieces: AsyncIterator[str]) -> AsyncIterator[list[str]]:
-        written = ""
+        written, checked = "", 0
         held: list[str] = []
         async for piece in pieces:
             written += piece
             held.append(piece)
-            ctx, guardrails = self._active.ctx, self._active.guardrails(self._side)
-            if not any(each.for_agent(ctx).unfinished(written) for each in guardrails):
+            due = checked < LONG or len(written) >= GROWTH * checked
+            if due and not await self._any_says("unfinished", written):
                 yield held
-                held = []
+                held, checked = [], len(written)
         if held:
             yield held

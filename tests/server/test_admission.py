@@ -1,0 +1,243 @@
+"""Which calls are let in, on a made-up machine and on virtual time."""
+
+import asyncio
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+
+import pytest
+
+from tests.support.web import FakeSocket
+from voiceagents import Agent, CallDetails, ServerLimits, VoiceApp, asgi_app
+from voiceagents.models.worker import Worker
+from voiceagents.server import admission, machine
+from voiceagents.server.machine import Machine, Usage, usable_cores
+from voiceagents.server.refusals import Refused
+from voiceagents.testing import ScriptedLLM, on_virtual_time
+
+MEASURES_LOAD = True
+
+
+@dataclass(eq=False)
+class World:
+    """A server, the machine under it, and at most one embedded model."""
+
+    cores: float = 1
+    slowness: float = 1
+    others: float = 0  # cores that other processes use
+    call_cost: float = 0.009
+    turn_cost: float = 0
+    delay: float = 0
+    name = "model"
+    polite = False
+    turn_seconds: float = 0
+    busy_seconds: float = 0
+
+    def read(self):
+        used = self.server.calls * self.call_cost
+        return Usage(used, used, self.cores - self.others)
+
+    def answer(self, request):
+        self.busy_seconds += self.turn_cost
+        return "Fine."
+
+    async def burst(self, count):
+        """How many more are let in."""
+        before = self.server.calls
+        for _ in range(count):
+            socket = FakeSocket()
+            self.calls[socket] = asyncio.create_task(
+                self.server(socket.scope, socket._incoming.get, socket._send)
+            )
+        await asyncio.sleep(0.01)
+        self.calls = {socket: task for socket, task in self.calls.items() if not task.done()}
+        return self.server.calls - before
+
+    async def talk(self, turns):
+        for _ in range(turns):
+            for socket in self.calls:
+                socket.say('{"type": "text", "text": "hello"}')
+            await asyncio.sleep(10)
+
+    async def hang_up(self):
+        for socket in self.calls:
+            socket.hang_up()
+        await asyncio.gather(*self.calls.values())
+        self.calls = {}
+
+    async def state(self):
+        return (await self.server.board.health())[1]["status"]
+
+
+@pytest.fixture
+def world(monkeypatch):
+    @asynccontextmanager
+    async def running(after_call=None, **facts):
+        self = World(**facts)
+        monkeypatch.setattr(admission, "Machine", lambda: self)
+        monkeypatch.setattr(Worker, "in_use", lambda: [self])
+        silent = dict.fromkeys(["vad", "stt", "tts", "turn_detector"])
+        app = VoiceApp(Agent(), llm=ScriptedLLM(self.answer), after_call=after_call, **silent)
+        limits = ServerLimits(silent_seconds=3600, dead_line_seconds=3600)
+        self.server, self.calls = asgi_app(app, limits=limits, metrics=False), {}
+        async with self.server.lifespan():
+            yield self
+            await self.hang_up()
+
+    return running
+
+
+@pytest.mark.parametrize(
+    ("facts", "least", "most"),
+    [
+        ({}, 75, 90),
+        ({"cores": 16}, 75, 90),
+        ({"cores": 2, "others": 1}, 75, 90),
+        ({"cores": 0.5}, 37, 45),
+        ({"slowness": 2}, 37, 45),
+        ({"others": 1}, 10, 25),
+        ({"cores": 2, "turn_seconds": 0.45}, 6, 12),
+        ({"cores": 2, "turn_seconds": 1.15}, 2, 4),
+        ({"cores": 2, "turn_seconds": 1.15, "others": 2}, 1, 1),
+    ],
+)
+@on_virtual_time
+async def test_a_burst_is_cut_to_size_before_any_load_shows(world, facts, least, most):
+    async with world(**facts) as server:
+        assert await server.state() == "ready"
+        assert least <= await server.burst(120) <= most
+        assert await server.server.board.health() == (
+            503,
+            {"status": "overloaded", "calls": len(server.calls)},
+        )
+        await server.hang_up()
+        assert await server.state() == "ready"
+
+
+@pytest.mark.parametrize("facts", [{}, {"cores": 2, "turn_seconds": 0.45}])
+@on_virtual_time
+async def test_callers_who_have_yet_to_speak_keep_their_places(world, facts):
+    async with world(call_cost=0.001, **facts) as server:
+        await server.burst(120)
+        await asyncio.sleep(25)
+        assert await server.burst(5) == 0
+        await asyncio.sleep(30)  # by now they are plainly not talking
+        assert await server.burst(5) >= 4
+
+
+@on_virtual_time
+async def test_one_dear_call_does_not_cap_the_crowd_that_follows(world):
+    async with world(call_cost=0.03) as server:
+        await server.burst(1)
+        await server.talk(30)
+        assert await server.burst(100) >= 70
+
+
+@pytest.mark.parametrize(("cost", "least", "most"), [(0.03, 20, 27), (0.005, 120, 150)])
+@on_virtual_time
+async def test_what_calls_really_cost_is_learnt_for_the_next_burst(world, cost, least, most):
+    async with world(call_cost=cost) as server:
+        await server.burst(70)
+        await server.talk(3)
+        await server.hang_up()
+        await asyncio.sleep(20)
+        assert least <= await server.burst(160) <= most
+
+
+@pytest.mark.parametrize(("cost", "least", "most"), [(2.0, 2, 3), (0.1, 20, 75)])
+@on_virtual_time
+async def test_what_a_turn_really_takes_of_a_model_replaces_the_guess(world, cost, least, most):
+    async with world(cores=2, turn_seconds=0.45, turn_cost=cost) as server:
+        await server.burst(2)
+        await server.talk(10)
+        await server.hang_up()
+        assert least <= await server.burst(80) <= most
+
+
+@on_virtual_time
+async def test_calls_are_refused_while_others_take_the_cores_and_let_in_afterwards(world):
+    async with world() as server:
+        await server.burst(30)
+        server.others = 1
+        await server.talk(1)
+        assert await server.burst(1) == 0
+        server.others = 0
+        await asyncio.sleep(3)
+        assert await server.burst(1) == 1
+
+
+@pytest.mark.parametrize("late", ["queue", "loop"])
+@on_virtual_time
+async def test_lasting_delay_refuses_calls_and_one_stall_does_not(world, late):
+    async def delay(times):
+        for _ in range(times):
+            server.delay = 0.5 * (late == "queue")
+            asyncio.get_running_loop()._clock.now += 0.5 * (late == "loop")
+            await asyncio.sleep(0.25 if late == "queue" else 0.001)
+        server.delay = 0
+
+    async with world() as server:
+        await server.burst(1)
+        await delay(2)
+        assert await server.burst(1) == 1
+        await delay(8)
+        assert await server.burst(1) == 0
+        await asyncio.sleep(2)
+        assert await server.burst(1) == 1
+
+
+@on_virtual_time
+async def test_a_phone_call_that_has_rung_keeps_its_place_for_a_while(world):
+    async with world(cores=2, turn_seconds=60) as server:
+        await server.server.board.promise(CallDetails())
+        with pytest.raises(Refused):
+            await server.server.board.promise(CallDetails())
+        assert await server.burst(1) == 0
+        await asyncio.sleep(11)
+        assert await server.burst(1) == 1
+
+
+@on_virtual_time
+async def test_a_drain_waits_for_after_call_which_refused_calls_get_too(world):
+    told = []
+
+    async def after_call(call):
+        await asyncio.sleep(100)
+        told.append(call.reason)
+
+    async with world(after_call, cores=2, turn_seconds=60) as server:
+        await server.burst(2)
+        await server.server.drain(1)
+        assert told == ["overloaded", "shutdown"]
+
+
+@pytest.mark.parametrize(
+    ("membership", "files"),
+    [
+        ("0::/", {"cpu.max": "50000 100000"}),
+        ("0::/a/b", {"a/b/cpu.max": "max 100000", "a/cpu.max": "50000 100000"}),
+        (
+            "4:cpu,cpuacct:/docker/x",
+            {"cpu/cpu.cfs_quota_us": "50000\n", "cpu/cpu.cfs_period_us": "100000\n"},
+        ),
+    ],
+)
+def test_a_containers_quota_is_found_wherever_it_is_set(tmp_path, monkeypatch, membership, files):
+    for name, text in {"own": membership, **files}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    monkeypatch.setattr(machine, "OWN_CGROUP", tmp_path / "own")
+    monkeypatch.setattr(machine, "CGROUPS", tmp_path)
+    assert usable_cores() == 0.5
+
+
+@pytest.mark.parametrize(
+    ("busy", "group", "available"), [(0.2, 0.2, 1.5), (1.7, 0.2, 0.5), (1.2, 1.2, 0.5)]
+)
+def test_what_others_use_of_the_cores_or_the_quota_is_not_available(
+    monkeypatch, busy, group, available
+):
+    clocks = iter([(0, 0, 0, 0, 0), (1, 0.1, 0.2, busy, group)])
+    monkeypatch.setattr(machine, "_own_cores", lambda: {0, 1})
+    monkeypatch.setattr(machine, "_quotas", lambda: [(1.5, None)])
+    monkeypatch.setattr(Machine, "_clocks", lambda self: next(clocks))
+    assert Machine().read().available == pytest.approx(available)
