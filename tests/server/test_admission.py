@@ -71,14 +71,14 @@ class World:
 @pytest.fixture
 def world(monkeypatch):
     @asynccontextmanager
-    async def running(after_call=None, **facts):
+    async def running(after_call=None, admits=True, **facts):
         self = World(**facts)
         monkeypatch.setattr(admission, "Machine", lambda: self)
         monkeypatch.setattr(Worker, "in_use", lambda: [self])
         silent = dict.fromkeys(["vad", "stt", "tts", "turn_detector"])
         app = VoiceApp(Agent(), llm=ScriptedLLM(self.answer), after_call=after_call, **silent)
         limits = ServerLimits(silent_seconds=3600, dead_line_seconds=3600)
-        self.server, self.calls = asgi_app(app, limits=limits, metrics=False), {}
+        self.server, self.calls = asgi_app(app, limits=limits, metrics=False, admission=admits), {}
         async with self.server.lifespan():
             yield self
             await self.hang_up()
@@ -183,6 +183,13 @@ async def test_lasting_delay_refuses_calls_and_one_stall_does_not(world, late):
         assert await server.burst(1) == 0
         await asyncio.sleep(2)
         assert await server.burst(1) == 1
+
+
+@on_virtual_time
+async def test_with_admission_off_only_the_limit_counts(world):
+    async with world(admits=False, turn_seconds=60) as server:
+        assert await server.burst(201) == 200
+        assert await server.state() == "full"
 
 
 @on_virtual_time

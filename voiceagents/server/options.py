@@ -82,6 +82,8 @@ class ServerOptions(TypedDict, total=False):
     """Show every caller error messages, instructions, and tools' arguments and results."""
     metrics: bool
     """Serve Prometheus metrics at `/metrics`, to this machine or to the token. Default: True."""
+    admission: bool
+    """Refuse calls that could not be answered in time, below `limits.calls`. Default: True."""
     limits: ServerLimits
 
 
@@ -103,6 +105,7 @@ class Settings:
     developer_key: str | None = _secret("VOICEAGENTS_DEVELOPER_KEY")
     reveal: bool = False
     metrics: bool = True
+    admission: bool = True
     limits: ServerLimits = ServerLimits()
 
     def __post_init__(self) -> None:

@@ -50,7 +50,7 @@ class VoiceServer(Starlette):
 
     def __init__(self, app: VoiceApp, settings: Settings, processes: int = 1) -> None:
         self._settings = settings
-        self.board = Switchboard(app, settings.limits, processes)
+        self.board = Switchboard(app, settings, processes)
         self._disclosure = Disclosure(settings)
         routes: list[BaseRoute] = [
             Route("/", partial(self._file, PAGE / "index.html")),

@@ -13,7 +13,7 @@ from starlette.websockets import WebSocket
 from voiceagents.errors import describe
 from voiceagents.server.admission import READY, Admission, health_of
 from voiceagents.server.line import Line
-from voiceagents.server.options import ServerLimits
+from voiceagents.server.options import Settings
 from voiceagents.server.refusals import Refusal, Refused
 from voiceagents.server.websocket import WebSocketLine
 from voiceagents.session.app import VoiceApp
@@ -36,10 +36,11 @@ class Status:
 
 
 class Switchboard:
-    def __init__(self, app: VoiceApp, limits: ServerLimits, processes: int = 1) -> None:
+    def __init__(self, app: VoiceApp, settings: Settings, processes: int = 1) -> None:
         self.lines: set[Line] = set()
         self._app = app
-        self._limits = limits
+        self._limits = settings.limits
+        self._measured = settings.admission
         self._admission = Admission(app, lambda: self._taken, processes=processes)
         self._promises = deque[float]()  # when each lapses
         self._loading = asyncio.Lock()
@@ -59,7 +60,7 @@ class Switchboard:
             if not self._loaded:
                 await self._app.load(prewarm=prewarm)
                 self._loaded = True
-        if not self._draining:
+        if self._measured and not self._draining:
             self._admission.start()
 
     @property
@@ -76,7 +77,12 @@ class Switchboard:
             return Refusal.DRAINING
         if self._taken >= self._limits.calls:
             return Refusal.FULL
-        return Refusal.OVERLOADED if self._taken >= self._admission.capacity else None
+        return Refusal.OVERLOADED if self._taken >= self._capacity else None
+
+    @property
+    def _capacity(self) -> int:
+        most = self._limits.calls
+        return min(most, self._admission.capacity) if self._measured else most
 
     @property
     def status(self) -> Status:
@@ -85,7 +91,7 @@ class Switchboard:
             state=refusal.reason if refusal else READY,
             calls=len(self.lines),
             promised=len(self._promises),
-            room=0 if refusal else min(self._limits.calls, self._admission.capacity) - self._taken,
+            room=0 if refusal else self._capacity - self._taken,
             resume_keys=[key for line in self.lines if (key := getattr(line, "resume_key", None))],
         )
 

@@ -30,6 +30,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         ("--max-calls", ServerLimits.calls, "for each process; a busy one takes fewer"),
     ]:
         add(flag, type=int, metavar="N", default=count, help=meaning + default)
+    add("--no-admission", action="store_true", help="take up to --max-calls, however late they are")
     for flag, value, meaning in [
         ("--call-seconds", ServerLimits.call_seconds, "the longest call"),
         ("--drain-seconds", ServerLimits.drain_seconds, "how long calls go on after SIGTERM"),
@@ -42,6 +43,7 @@ async def run(app: VoiceApp, args: argparse.Namespace, show: OnEvent) -> None:
         calls=args.max_calls, call_seconds=args.call_seconds, drain_seconds=args.drain_seconds
     )
     options = ServerOptions(public_url=args.public_url, origins=args.origin, limits=limits)
+    options["admission"] = not args.no_admission
     if args.reveal is not None:
         options["reveal"] = args.reveal
     if args.processes == 1:
