@@ -17,7 +17,7 @@ from voiceagents.cli.output import discard, plain
 from voiceagents.errors import SECRET_NAME, ConfigError, VoiceAgentsError, describe, hide_secrets
 from voiceagents.models.fallback import Fallback
 from voiceagents.models.protocols import TTS, Model
-from voiceagents.models.registry import Kind, ModelPool
+from voiceagents.models.registry import FAILOVERS, Kind, ModelPool
 from voiceagents.server.options import MAKE_A_TOKEN, Settings
 
 if TYPE_CHECKING:
@@ -26,7 +26,11 @@ if TYPE_CHECKING:
 Level = Literal["ok", "note", "FAIL"]
 
 OFFLINE = "HF_HUB_OFFLINE"
-SERVICES = ("CARTESIA_", "DEEPGRAM_", "HF_", "LIVEKIT_", "OPENAI_", "TWILIO_", "VOICEAGENTS_")
+SERVICES = (
+    *("ANTHROPIC_", "AZURE_OPENAI_", "CARTESIA_", "DEEPGRAM_", "ELEVENLABS_", "GEMINI_"),
+    *("GOOGLE_API_", "GROQ_", "HF_", "LIVEKIT_", "OLLAMA_", "OPENAI_", "OPENROUTER_"),
+    *("TWILIO_", "VOICEAGENTS_"),
+)
 PATIENCE = 8.0  # seconds, for all but models, which have limits of their own
 FETCH = "Run `voiceagents download` with the same APP and models."
 
@@ -88,7 +92,7 @@ class ReportingPool(ModelPool):
             model = await self._pool.get(kind, spec)
         except Exception as error:
             problem = describe(error)
-        if isinstance(spec, Fallback) and (model or kind in ("stt", "llm", "tts")):
+        if isinstance(spec, Fallback) and (model or kind in FAILOVERS):
             for member in spec.models:
                 await self._examine(kind, member, spare=model is not None)
             return model

@@ -42,10 +42,10 @@ def _items(prompt: Prompt) -> Iterator[dict[str, Any]]:
             result = {"call_id": message["tool_call_id"], "output": content}
             yield {"type": "function_call_output", **result}
         elif role != "assistant":
-            yield {"role": role, "content": content}
+            yield {"type": "message", "role": role, "content": content}
         elif content:
             phase = "commentary" if calls else "final_answer"
-            yield {"role": role, "content": content, "phase": phase}
+            yield {"type": "message", "role": role, "content": content, "phase": phase}
         for call in calls:
             yield {"type": "function_call", "call_id": call["id"], **call["function"]}
 
