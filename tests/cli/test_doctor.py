@@ -5,6 +5,7 @@ import pytest
 from tests.support.command import run
 from tests.support.openai_server import OpenAIServer
 from tests.support.ports import free_port
+from tests.support.vendor_servers import Anthropic, Gemini, Groq
 
 pytestmark = pytest.mark.slow
 
@@ -72,6 +73,14 @@ def test_every_fault_is_found_in_one_run_with_its_cure(doctor):
         "worker": "Start the server",
     }.items():
         assert has(lines, f"FAIL {subject}", cure), "\n".join(lines)
+
+
+def test_each_vendor_in_use_is_asked_and_no_other(doctor):
+    app = "app = VoiceApp(Agent(), stt=None, tts=None, llm=Fallback(['anthropic', 'gemini']))"
+    with Anthropic() as claude, Gemini() as gemini, Groq() as groq:
+        lines = doctor(app, **claude.env | gemini.env | groq.env | {"GOOGLE_API_KEY": SECRET})
+    assert has(lines, "ok llm anthropic") and has(lines, "note llm gemini", "GOOGLE_API_KEY")
+    assert has(lines, "ok keys", "GROQ_API_KEY") and claude.posts and not groq.requests
 
 
 def test_a_broken_app_file_is_one_finding_among_the_rest(doctor):

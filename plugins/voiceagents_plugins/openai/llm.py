@@ -101,8 +101,11 @@ class LLM(voiceagents.LLM):
                 with suppress(ModelError):  # a server of the user's own has yet to load it
                     async for _ in self.generate(replace(_TOOL_TRIAL, tools=())):
                         pass
-            elif error.is_lasting and not _ONLY_THIS_TRIAL.search(error.said):
-                raise
+            elif not _ONLY_THIS_TRIAL.search(error.said):
+                # From a server of the user's own, 500 means that it could not load the model.
+                if error.is_lasting or (self.vendor.port and error.status == 500):
+                    raise
+                logger.warning("%s could not be tried before the first call: %s", self.model, error)
         except ModelError:  # the request was taken, and its limit may have cut the reply short
             pass
 

@@ -174,6 +174,13 @@ async def test_a_deprecated_temperature_and_the_other_name_of_the_limit_are_unde
     assert server.posts[-1]["max_completion_tokens"] == 50
 
 
+async def test_a_model_that_ollama_has_no_room_for_fails_loading(serve):
+    server = serve("ollama")
+    server.chat += [server.error("model requires more system memory", 500)] * 2
+    with pytest.raises(ModelError, match="smaller model"):
+        await openai.ollama().load()
+
+
 async def test_a_model_that_takes_no_tools_is_known_as_such_after_loading(serve):
     serve("ollama")
     await (llm := openai.ollama("gemma3")).load()

@@ -67,10 +67,17 @@ class ReportingPool(ModelPool):
         self._seen: dict[tuple[Kind, int | str], tuple[object, Model | None]] = {}
 
     async def get(self, kind: Kind, spec: Model | Fallback | str | None) -> Any:
+        return None if spec is None else await self._once(kind, spec, spare=False)
+
+    async def backed(self, spec: Model | Fallback | str) -> Any:
+        """A realtime model with a cascade behind it, which the app can start without."""
+        return await self._once("realtime", spec, spare=True)
+
+    async def _once(self, kind: Kind, spec: Model | Fallback | str, *, spare: bool) -> Model | None:
         key = kind, spec if isinstance(spec, str) else id(spec)
-        if spec is not None and key not in self._seen:
-            self._seen[key] = spec, await self._examine(kind, spec, spare=False)
-        return None if spec is None else self._seen[key][1]
+        if key not in self._seen:
+            self._seen[key] = spec, await self._examine(kind, spec, spare=spare)
+        return self._seen[key][1]
 
     async def in_language(self, model: Model | None, language: str | None) -> Any:
         kind: Kind = "tts" if isinstance(model, TTS) else "stt"
@@ -94,7 +101,7 @@ class ReportingPool(ModelPool):
             problem = describe(error)
         if isinstance(spec, Fallback) and (model or kind in FAILOVERS):
             for member in spec.models:
-                await self._examine(kind, member, spare=model is not None)
+                await self._examine(kind, member, spare=spare or model is not None)
             return model
         add, name = self._report.add, _name(spec)
         if model:
