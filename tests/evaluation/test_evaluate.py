@@ -181,7 +181,12 @@ async def test_wordings_take_turns_and_a_pass_rate_decides():
 
 @on_virtual_time
 async def test_a_caller_answers_what_was_asked_and_presses_keys():
-    answers = [{"when": "your name", "say": "Ada"}, {"when": "thank you", "keys": "12#"}]
+    answers = [
+        {"when": "hello", "say": "story"},
+        {"when": "your name", "unless": "hello", "say": "crash"},
+        {"when": "your name", "say": "Ada"},
+        {"when": "thank you", "keys": "12#"},
+    ]
     app = restaurant(SCRIPT | {"12": "Got it."})
     result = await call("hello", {"says": "got it"}, app, answers=answers)
     assert result.passed

@@ -15,8 +15,8 @@ END = "[END]"
 ROLE = (
     "You are a person who has phoned a business. The messages that you get are what its agent "
     "says. Write only your own next words, as one or two short spoken sentences. You are the "
-    "caller, so never offer help. Answer what you are asked, and invent no details that your goal "
-    f"gives. Once your goal is met, or clearly cannot be, write {END} and nothing else."
+    "caller, so never offer help. Answer what you are asked, with the facts in your goal. "
+    f"Once your goal is met, or clearly cannot be, write {END} and nothing else."
 )
 SILENCE = "(The line is open, and the agent says nothing.)"
 _SENTENCE_END = re.compile(r"(?<=[.?!])\s+|(?<=[。？！])")
@@ -53,8 +53,9 @@ class Caller:
 
     def _answer(self, heard: str) -> Line | None:
         """The latest sentence that it has an answer to decides."""
+        answers = [a for a in self._scenario.answers if not any(found(p, heard) for p in a.unless)]
         for sentence in reversed(_SENTENCE_END.split(heard)):
-            for answer in self._scenario.answers:
+            for answer in answers:
                 if any(found(phrase, sentence) for phrase in answer.when):
                     return answer
         return None

@@ -18,6 +18,7 @@ Source = str | PathLike[str] | Scenario | Mapping[str, Any]
 
 LARGEST = 8 << 20  # bytes
 SUFFIXES = (".yaml", ".yml", ".json")
+HINT = " Indent with spaces, and put text with punctuation in quotes."
 TAG = "tag:yaml.org,2002:"
 # Only what prints again as it was written. So no, 007, +4712, 19:30 and 1.50 all stay text.
 PLAIN = {
@@ -37,20 +38,21 @@ class _Loader(yaml.SafeLoader):
     def construct_scalar(self, node: Any) -> Any:
         after = node.end_mark.buffer[node.end_mark.pointer : node.end_mark.pointer + 3]
         if node.style is None and re.match(r" #\w", after):
-            raise _refusal(node, "the text from # on would be lost as a comment. Put it in quotes")
+            raise _Refusal(node, "the text from # on would be lost as a comment. Put it in quotes")
         return super().construct_scalar(node)
 
     def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
         node, seen = super().compose_mapping_node(anchor), set()
         for key, _ in node.value:
             if str(key.value) in seen:
-                raise _refusal(key, f"{key.value} is given twice. Put its values in one list")
+                raise _Refusal(key, f"{key.value} is given twice. Put its values in one list")
             seen.add(str(key.value))
         return node
 
 
-def _refusal(node: yaml.Node, problem: str) -> yaml.MarkedYAMLError:
-    return yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
+class _Refusal(yaml.MarkedYAMLError):
+    def __init__(self, node: yaml.Node, problem: str) -> None:
+        super().__init__(problem=problem, problem_mark=node.start_mark)
 
 
 def load_scenarios(sources: Source | Iterable[Source]) -> list[Scenario]:
@@ -87,12 +89,13 @@ def _files(path: Path) -> list[Path]:
 
 
 def _parsed(path: Path) -> Any:
-    text = read_text(path, LARGEST)
+    text = read_text(path, LARGEST).replace("\xa0", " ")  # as text copied from a page has
     try:
         return json.loads(text) if path.suffix.lower() == ".json" else yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise ConfigError(f"{path}{line}: {error.problem}.") from None
+        hint = "" if isinstance(error, _Refusal) else HINT
+        raise ConfigError(f"{path}{line}: {error.problem}.{hint}") from None
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         raise ConfigError(f"{path} cannot be read as scenarios: {error}") from None
 

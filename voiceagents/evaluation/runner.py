@@ -137,6 +137,11 @@ class Evaluation:
         own = self._first[0].llm or app.options.get("llm", EMBEDDED["llm"]) or EMBEDDED["llm"]
         if not self.caller and any(scenario.goal for scenario in self._scenarios):
             self.caller = await pool.get("llm", settings.caller or own)
+            if _is_embedded(self.caller):
+                logger.warning(
+                    "The embedded LLM rarely keeps to a caller's goal. Name a larger one with "
+                    "--caller-llm, or give the scenarios lines and answers."
+                )
         if not self.judge and any(scenario.expect.rubric for scenario in self._scenarios):
             self.judge = llm = await pool.get("llm", settings.judge or own)
             if _is_embedded(llm) and not await judge.can_judge(llm):

@@ -85,6 +85,7 @@ class Answer(Line):
     """A line that waits for its question."""
 
     when: Some[Phrase]
+    unless: Some[Phrase] = []
 
 
 class Stub(_Part):

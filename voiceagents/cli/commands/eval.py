@@ -73,7 +73,8 @@ async def _print_scenario(args: argparse.Namespace) -> None:
     if args.app:
         raise ConfigError("--from-call only prints a scenario. Save it to a file, then run that.")
     async with Store() as store:
-        print(scenario_from(await store.calls.get(args.from_call)), end="")
+        text = scenario_from(await store.calls.get(args.from_call))
+    sys.stdout.buffer.write(text.encode())  # it is bound for a file, whatever the terminal can show
 
 
 async def _on_virtual_time(args: argparse.Namespace) -> Report | Comparison:
