@@ -235,7 +235,7 @@ class ChildEvent(Event):
 class TurnMetricsEvent(Event):
     """From the end of the caller's speech to the first sound of the answer.
 
-    The five stages add up to `latency_ms`. A filler or `say` counts only in `first_sound_ms`.
+    The stages add up to `latency_ms`. A filler or `say` counts only in `first_sound_ms`.
     """
 
     type = "turn_metrics"
@@ -248,6 +248,8 @@ class TurnMetricsEvent(Event):
     tts_ms: float
     wait_ms: float
     """The answer was ready, and waited for the turn's deadline or for other speech."""
+    apology_ms: float = 0.0
+    """The answer was ready, and waited for an apology for the delay to end."""
 
 
 @dataclass(frozen=True)
@@ -362,6 +364,8 @@ class ClosedEvent(Event):
     type = "closed"
     reason: str
     usage: Usage
+    wind_down: float = field(default=0.0, compare=False)
+    """The seconds before this event at which the call ended, while tools and hooks finished."""
 
     def to_dict(self) -> dict[str, Any]:
         return super().to_dict() | {"usage": self.usage.to_dict()}

@@ -112,9 +112,10 @@ def failed_over(kind: str, model: object, reason: str) -> None:
 
 
 async def llm_request(
-    llm: object, outputs: AsyncIterator[T], *, certain: bool = True, kind: ModelKind = "llm"
+    llm: object, outputs: AsyncIterator[T], *, certain: bool = True
 ) -> AsyncIterator[T]:
     """Count a request as it passes. It is not `certain` if a node may answer without the model."""
+    kind: ModelKind = "realtime" if getattr(llm, "kind", None) == "realtime" else "llm"
     count, reports, written = counter(kind, llm), [], 0
     billed = True
     try:

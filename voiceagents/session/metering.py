@@ -8,6 +8,7 @@ from dataclasses import astuple
 from voiceagents.chat import TokenUsage
 from voiceagents.events import Usage
 from voiceagents.models.meter import llm_request
+from voiceagents.models.protocols import LLM
 from voiceagents.session.active import ActiveAgent
 from voiceagents.session.observer import LLMRequest
 from voiceagents.session.state import CallState
@@ -15,10 +16,10 @@ from voiceagents.streams import closing
 
 
 async def metered(
-    state: CallState, active: ActiveAgent, outputs: AsyncIterator[object]
+    state: CallState, active: ActiveAgent, outputs: AsyncIterator[object], llm: LLM | None = None
 ) -> AsyncIterator[object]:
     began, first, tokens = state.scope.loop.time(), None, TokenUsage()
-    llm, certain = active.ctx.models.llm, not active.agent.overrides("llm_node")
+    llm, certain = llm or active.ctx.models.llm, not active.agent.overrides("llm_node")
     failure: BaseException | None = None
     state.usage.add(Usage(llm_requests=1))
     try:

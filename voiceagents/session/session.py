@@ -205,6 +205,7 @@ class AgentSession:
         self.on_event(transport.notify)
         scope = CallScope(self._publish)
         observers: list[Observer] = []
+        call = None
         try:
             scope.observe(make(self) for make in self._options.get("observers", ()))
             observers = list(scope.observers)
@@ -218,6 +219,7 @@ class AgentSession:
             reason = cancelled_as() if cancelled_as else "cancelled"
             raise
         finally:
+            ended = (call and call.state.closing_since) or scope.loop.time()
             self._begin(None)
             try:
                 await self._meter.settle()
@@ -225,7 +227,7 @@ class AgentSession:
                 if on_close and (failed := await self._wrap_up.close(on_close, self._sum(reason))):
                     scope.emit(failed)
             finally:
-                self._end(scope, reason, observers)
+                self._end(scope, reason, observers, round(scope.loop.time() - ended, 3))
                 await self._wrap_up.observers_closed()
         return reason
 
@@ -251,8 +253,8 @@ class AgentSession:
             scope.emit(ErrorEvent("session", describe(error)))
         self._end(scope, reason, list(scope.observers))
 
-    def _end(self, scope: CallScope, reason: str, observers: list[Observer]) -> None:
-        scope.emit(ClosedEvent(reason, replace(self.usage)))
+    def _end(self, scope: CallScope, reason: str, observers: list[Observer], wind_down: float = 0.0) -> None:
+        scope.emit(ClosedEvent(reason, replace(self.usage), wind_down))
         self._closed.finish()
         for reader in self._readers:
             reader.close()

@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 
 from voiceagents.store import agent_rows as rows
 from voiceagents.store import labels, schema
-from voiceagents.store.database import Database, Job, lock
+from voiceagents.store.database import Database, Job, check_page, lock
 from voiceagents.store.definition import AgentDefinition
 from voiceagents.store.errors import ConflictError, NotFoundError, StoreError
 from voiceagents.store.importing import Entry, Imported, find_delegate, import_agents
@@ -21,11 +21,6 @@ T = TypeVar("T")
 class AgentPage(NamedTuple):
     agents: list[AgentDefinition]
     total: int
-
-
-def check_page(limit: int | None, offset: int) -> None:
-    if not (0 <= offset < 2**31 and 0 <= (limit or 0) < 2**31):
-        raise StoreError("A limit or an offset is out of range. Give 0 or more.")
 
 
 def as_id(id: uuid.UUID | str) -> uuid.UUID:

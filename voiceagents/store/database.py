@@ -22,7 +22,7 @@ from sqlalchemy.ext.asyncio import AsyncEngine
 from voiceagents.errors import ConfigError, VoiceAgentsError, describe
 from voiceagents.store import migrations, sqlite_files
 from voiceagents.store.address import STATEMENT, VARIABLE, Address
-from voiceagents.store.errors import DatabaseError
+from voiceagents.store.errors import DatabaseError, StoreError
 
 T = TypeVar("T")
 Job = Callable[[Connection], T]
@@ -39,6 +39,11 @@ def lock(connection: Connection, name: str) -> None:
     if connection.dialect.name == "postgresql":
         key = zlib.crc32(f"voiceagents {name}".encode())
         connection.execute(select(func.pg_advisory_xact_lock(key)))
+
+
+def check_page(limit: int | None, offset: int) -> None:
+    if not (0 <= offset < 2**31 and 0 <= (limit or 0) < 2**31):
+        raise StoreError("A limit or an offset is out of range. Give 0 or more.")
 
 
 def insert_or(connection: Connection, table: Table) -> postgresql.Insert | sqlite.Insert:

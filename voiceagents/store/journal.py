@@ -38,6 +38,7 @@ class Unsaved:
     """Adds what is new. It is told whether there is room for audio."""
     report: Callable[[str, Exception], None]
     summary: dict[str, Any] = field(default_factory=dict)
+    columns: dict[str, Any] = field(default_factory=dict)
     entries: list[tuple[int, list[tuple[str, object]]]] = field(default_factory=list)
     audio: list[tuple[int, tracks.Run]] = field(default_factory=list)
     has_audio: bool = False
@@ -78,7 +79,9 @@ class Journal:
             self._task = self.loop.create_task(self._run(), context=contextvars.Context())
 
     async def finish(self, call: Unsaved) -> None:
-        call.ended_at = self.loop.time()
+        """Write what is left. It may be asked again, when there is more to tell of the call."""
+        call.ended_at, call.settled = self.loop.time(), asyncio.Event()
+        self.add(call)
         self._hurry.set()
         await wait(call.settled, call.ended_at + LAST_WRITE)
 
@@ -110,7 +113,7 @@ class Journal:
             writing.cancel()
         for call, written in batch.items():
             call.saved(written)
-            if written.ended_at is not None:
+            if written.ended_at is not None and written.settled is call.settled:
                 self._calls.discard(call)
                 call.settled.set()
 
@@ -146,7 +149,7 @@ def _write(connection: Connection, batch: Sequence[Unsaved]) -> None:
     # A record that was deleted in mid-call stays deleted.
     still_there = select(calls.c.id).where(calls.c.id.in_(by_id)).with_for_update()
     kept = {id: by_id[id] for id in connection.scalars(still_there)}
-    summaries = [{"key": id, "summary": call.summary} for id, call in kept.items()]
+    summaries = [{"key": id, "summary": call.summary, **call.columns} for id, call in kept.items()]
     marks = [
         {"call": id, "label": label}
         for id, call in kept.items()

@@ -3,14 +3,14 @@
 import asyncio
 import uuid
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from itertools import count
 from typing import Any
 
 from voiceagents.audio import AudioFrame
 from voiceagents.errors import SECRET_NAME, hide_secrets
-from voiceagents.events import AgentStateEvent, ClosedEvent, Event, UserMessageEvent
+from voiceagents.events import AgentStateEvent, ClosedEvent, ErrorEvent, Event, UserMessageEvent
 from voiceagents.session.observer import LLMRequest, Observer
 from voiceagents.session.session import AgentSession
 from voiceagents.store import steps, tracks
@@ -18,6 +18,7 @@ from voiceagents.store.blanking import Blanker
 from voiceagents.store.calls import indexed
 from voiceagents.store.database import Database
 from voiceagents.store.journal import Journal, Unsaved
+from voiceagents.store.tally import Tally
 from voiceagents.turns.options import DEFAULT_TURN
 from voiceagents.turns.signals import Command, Signal
 
@@ -48,6 +49,7 @@ class Recorder(Observer):
         self._began = 0.0
         self._agent = ""
         self._turns = 0
+        self._tally = Tally()
         self._closed: ClosedEvent | None = None
         self._unsaved: Unsaved | None = None
 
@@ -72,6 +74,7 @@ class Recorder(Observer):
 
     def event(self, event: Event) -> None:
         self._entries.append(("events", event))
+        self._tally.take(event.to_dict() if event.type == "child" else {"type": event.type, **vars(event)})
         if self._blanker:
             self._blanker.event(event)
         if isinstance(event, AgentStateEvent):
@@ -115,7 +118,16 @@ class Recorder(Observer):
     async def aclose(self) -> None:
         if self._blanker:
             self._blanker.close()
-        if self._unsaved:
+        if not self._unsaved:  # it never began, and those are the worst calls of all
+            self.start(self._now(), lambda source, error: None)
+        assert self._unsaved
+        await self._journal.finish(self._unsaved)
+
+    async def wrapped_up(self, errors: Sequence[ErrorEvent]) -> None:
+        assert self._unsaved and self._closed
+        for error in errors:
+            self.event(replace(error, time=self._closed.time))
+        if errors or self._unsaved.columns.get("outcome") != self._session.outcome:
             await self._journal.finish(self._unsaved)
 
     def _hand_over(self, unsaved: Unsaved, room: bool) -> None:
@@ -130,6 +142,8 @@ class Recorder(Observer):
                 else:
                     unsaved.audio_lost = True
         closed = self._closed
+        figures = self._tally.columns(0.0 if closed else self._now() - self._began)
+        unsaved.columns = {**figures, "outcome": self._session.outcome}
         unsaved.summary = {
             "agent": self._agent,
             "seconds": closed.time if closed else round(self._now() - self._began, 3),

@@ -57,6 +57,8 @@ class Moment(TypeDecorator[datetime]):
 
 tables = MetaData()
 
+COUNTS = ("errors", "cut_ins", "interruptions", "unanswered")  # of a call
+
 
 def _table(name: str, *parts: Any) -> Table:
     return Table(f"voiceagents_{name}", tables, *parts)
@@ -131,9 +133,13 @@ calls = _table(
     _needed("started_at", Moment),
     _needed("setup", Json),
     _needed("summary", Json),
+    Column("outcome", Words),
+    *(Column(name, Integer, nullable=False, server_default="0") for name in COUNTS),
+    Column("worst_wait", Double, nullable=False, server_default="0"),
     Index("voiceagents_calls_call_id", "call_id"),
     Index("voiceagents_calls_caller", "caller"),
-    Index("voiceagents_calls_started_at", "started_at"),
+    # It holds all that a listing filters by, so a search reads no call's long row.
+    Index("voiceagents_calls_listing", "started_at", "id", "outcome", *COUNTS, "worst_wait"),
 )
 call_labels = _table(
     "call_labels",

@@ -11,11 +11,11 @@ from opentelemetry import trace
 from opentelemetry.trace import Span, SpanKind, StatusCode, TracerProvider
 
 from voiceagents import events as e
+from voiceagents.models.meter import name_of
 from voiceagents.session.observer import LLMRequest, Observer
 from voiceagents.session.session import AgentSession
 from voiceagents.telemetry import STAGES
 
-PLUGINS = "voiceagents_plugins."
 
 
 def tracing(
@@ -79,6 +79,10 @@ class _Spans(Observer):
                 self._said.append(event.text)
             case e.HandoffEvent():
                 self._note("handoff", event.time, to=event.to_agent)
+            case e.FailoverEvent():
+                self._note("failover", event.time, stage=event.stage, model=event.model)
+            case e.ConnectionEvent():
+                self._note("connection", event.time, state=event.state)
             case e.ClosedEvent():
                 self._close(event)
 
@@ -111,23 +115,23 @@ class _Spans(Observer):
         parent, at = self._turn or self._call, metrics.time - metrics.latency_ms / 1000
         for name in ("latency_ms", "first_sound_ms"):
             parent.set_attribute(f"voiceagents.turn.{name}", getattr(metrics, name))
-        for stage in STAGES:
+        for stage in STAGES if metrics.apology_ms else STAGES[:-1]:
             span = self._span(f"stage {stage}", parent, at, {})
             self._end(span, at := at + getattr(metrics, f"{stage}_ms") / 1000)
 
     def _chat(self, request: LLMRequest) -> None:
-        model = getattr(request.llm, "model", None)
-        module = type(request.llm).__module__
+        provider, _, model = name_of(request.llm).partition(":")
         cancelled = isinstance(request.error, asyncio.CancelledError)
         first = request.first_output
         attributes = {
-            "gen_ai.provider.name": module.removeprefix(PLUGINS).partition(".")[0],
-            "gen_ai.request.model": model if isinstance(model, str) else None,
+            "gen_ai.provider.name": provider,
+            "gen_ai.request.model": model or None,
             "gen_ai.request.stream": True,
             "gen_ai.agent.name": request.agent,
             "gen_ai.response.time_to_first_chunk": first and first - request.began,
             "gen_ai.usage.input_tokens": request.tokens.input_tokens or None,
             "gen_ai.usage.output_tokens": request.tokens.output_tokens or None,
+            "gen_ai.usage.cache_read.input_tokens": request.tokens.cached_tokens or None,
             "voiceagents.cancelled": cancelled or None,
         }
         name, began = attributes["gen_ai.request.model"] or "", request.began - self._began

@@ -8,11 +8,10 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from voiceagents.cli import stored
+from voiceagents.cli import dates, stored
 from voiceagents.cli.output import plain
 from voiceagents.cli.stored import print_json
 from voiceagents.errors import ConfigError
-from voiceagents.transports.audio_files import write_wav
 from voiceagents.turns.options import PRESETS, TurnOptions
 
 if TYPE_CHECKING:
@@ -23,11 +22,18 @@ if TYPE_CHECKING:
 main = stored.main
 
 OLDEST = 36_500  # days
+COUNTED = {
+    "errors": "error events",
+    "unanswered": "waits that got no answer",
+    "cut_ins": "turns ended while the caller had more to say",
+    "interruptions": "speeches of the agent's cut off",
+}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     actions = stored.Actions(parser)
     listing = actions.add(_list, prints=True)
+    _add_filters(listing)
     stored.add_paging(listing)
     show, report = actions.add(_show, prints=True), actions.add(_report)
     replay, delete = actions.add(_replay, prints=True), actions.add(_delete)
@@ -44,6 +50,32 @@ def configure(parser: argparse.ArgumentParser) -> None:
         stored.add_pairs(many, "--metadata", "only calls that had it, such as a tenant's")
 
 
+def _add_filters(listing: argparse.ArgumentParser) -> None:
+    add = listing.add_argument
+    add("--date", "--on", metavar="DAY", help="in local time: yesterday, monday, 2026-03-31")
+    add("--since", metavar="WHEN", help="a day, or a time such as 14:00 or '2 hours ago'")
+    add("--until", metavar="WHEN", help="up to this time, or to the end of this day")
+    add("--outcome", metavar="LABEL", help="as the app set it; '' for none")
+    add("--bad", action="store_true", help="an error, no answer, a 3 s wait or two cut-ins")
+    for name, what in COUNTED.items():
+        flag, meaning = f"--{name.replace('_', '-')}", f"at least N (default: 1) {what}"
+        add(flag, metavar="N", type=int, nargs="?", const=1, default=0, help=meaning)
+    add("--worst-wait", metavar="SECONDS", type=float, default=0, help="a wait at least this long")
+
+
+def _period(args: argparse.Namespace) -> tuple[datetime | None, datetime | None]:
+    if args.date is not None:
+        since, before = dates.period(args.date, "--date")
+        if since == before or args.since or args.until:
+            raise ConfigError("--date takes a day, by itself. For times, give --since and --until.")
+        return since, before
+    start = None if args.since is None else dates.period(args.since, "--since")[0]
+    end = None if args.until is None else dates.period(args.until, "--until")[1]
+    if start and end and start >= end:
+        raise ConfigError("--since is later than --until, so no call could match. Swap them.")
+    return start, end
+
+
 async def _record(store: Store, args: argparse.Namespace) -> CallRecord:
     if args.id is not None:
         return await store.calls.get(args.id)
@@ -54,7 +86,14 @@ async def _record(store: Store, args: argparse.Namespace) -> CallRecord:
 
 async def _list(store: Store, args: argparse.Namespace) -> None:
     """List calls, newest first."""
+    since, before = _period(args)
     calls, total = await store.calls.list(
+        since=since,
+        before=before,
+        outcome=args.outcome,
+        bad=args.bad,
+        worst_wait=args.worst_wait,
+        **{name: getattr(args, name) for name in COUNTED},
         caller=args.caller,
         metadata=stored.pairs(args.metadata),
         limit=args.limit,
@@ -65,16 +104,19 @@ async def _list(store: Store, args: argparse.Namespace) -> None:
     rows = [
         (
             *(c.id[:12], f"{c.started_at.astimezone():%Y-%m-%d %H:%M}", c.caller, c.agent),
-            *(f"{c.seconds:.0f} s", c.turns, c.reason or "(unfinished)"),
+            *(f"{c.seconds:.0f} s", c.turns, c.reason or "(unfinished)", c.outcome),
+            *(c.errors or "", c.cut_ins or "", f"{c.worst_wait:.1f} s" if c.worst_wait else ""),
         )
         for c in calls
     ]
-    stored.print_table(("ID", "BEGAN", "CALLER", "AGENT", "LENGTH", "TURNS", "END"), rows, total)
+    heads = ("ID", "BEGAN", "CALLER", "AGENT", "LENGTH", "TURNS", "END", "OUTCOME")
+    stored.print_table((*heads, "ERRORS", "CUT-INS", "WORST WAIT"), rows, total)
 
 
 async def _show(store: Store, args: argparse.Namespace) -> None:
     """Print one call."""
-    from voiceagents.store.timeline import Timeline
+    from voiceagents.store.timeline import Timeline, usage_in_words
+    from voiceagents.transports.audio_files import write_wav
 
     call = await _record(store, args)
     if args.audio:
@@ -87,8 +129,10 @@ async def _show(store: Store, args: argparse.Namespace) -> None:
         return print_json({**vars(call), "transcript": transcript})
     who = f"{call.caller or 'A caller'} with {call.agent}"
     print(plain(f"{who}, {call.started_at.astimezone():%Y-%m-%d %H:%M:%S}, call {call.id}"))
+    if call.outcome:
+        print(plain(f"Outcome: {call.outcome}"))
     for item in Timeline(call.events).items:
-        label = f"{item.who}:" if item.kind in ("user", "agent") else f"({item.kind}) {item.who}"
+        label = f"{item.label}:" if item.kind in ("user", "agent") else f"({item.kind}) {item.who}"
         result = "" if item.result is None else f" -> {item.result}"
         cut = " (cut off)" * (item.failed and item.kind == "agent")
         gap = f"  [{item.latency['latency_ms']:.0f} ms]" if item.latency else ""
@@ -97,7 +141,8 @@ async def _show(store: Store, args: argparse.Namespace) -> None:
                 f"{item.start:7.1f}  {'  ' * item.delegated}{label} {item.text}{result}{cut}{gap}"
             )
         )
-    print(", ".join(f"{name.replace('_', ' ')}: {count}" for name, count in call.usage.items()))
+    for name, used in usage_in_words(call.usage):
+        print(plain(f"{name}: {used}"))
 
 
 async def _report(store: Store, args: argparse.Namespace) -> None:

@@ -24,14 +24,20 @@ class Stopwatch:
     def sounded(self, now: float) -> None:
         self.first_sound = self.first_sound or now
 
-    def read(self, requested: float, answer: Utterance, now: float) -> TurnMetricsEvent:
+    def read(self, requested: float, answer: Utterance, now: float, apology: Utterance | None) -> TurnMetricsEvent:
         marks = [self.speech_ended, self.transcribed, requested, answer.text_at, answer.ready_at]
         ordered = accumulate([*(mark or 0.0 for mark in marks), now], max)
         elapsed = [self._ms(mark) for mark in ordered]
         stt, tools, llm, tts, wait = (end - start for start, end in pairwise(elapsed))
         # Hooks, handoffs and tools that write cannot begin until the turn has been waited out.
         held = min(tools, max(0.0, self._ms(self.committed) - stt))
-        stages = (round(stage, 1) for stage in (stt, tools - held, llm, tts, wait + held))
+        sorry = 0.0
+        if apology and apology.started_at and apology.sample_rate:
+            ends = apology.started_at + apology.played / apology.sample_rate
+            begins = max(self._ms(apology.started_at), elapsed[-2])
+            sorry = max(0.0, min(self._ms(ends), elapsed[-1]) - begins)
+        waited = wait + held - sorry
+        stages = (round(stage, 1) for stage in (stt, tools - held, llm, tts, waited, sorry))
         return TurnMetricsEvent(elapsed[-1], self._ms(self.first_sound or now), *stages)
 
     def _ms(self, time: float) -> float:
@@ -44,6 +50,7 @@ class TurnTimer:
     def __init__(self, scope: CallScope) -> None:
         self._scope = scope
         self._wait = Wait()  # for any sound
+        self._apology: Utterance | None = None
         self._latest: Stopwatch | None = None
         self._spare: Stopwatch | None = None  # of a turn that another speech may answer
         self._answers: WeakKeyDictionary[Utterance, tuple[Stopwatch, float]] = WeakKeyDictionary()
@@ -63,13 +70,16 @@ class TurnTimer:
         if stopwatch:
             self._answers[answer] = stopwatch, requested
 
+    def apologising(self, utterance: Utterance) -> None:
+        self._apology = utterance
+
     def sounded(self, utterance: Utterance) -> None:
         now = self._scope.loop.time()
         self._wait.end()
         if self._latest:
             self._latest.sounded(now)
         if timed := self._answers.pop(utterance, None):
-            self._scope.emit(timed[0].read(timed[1], utterance, now))
+            self._scope.emit(timed[0].read(timed[1], utterance, now, self._apology))
 
     def user_began(self, silent_since: float | None) -> None:
         now = self._scope.loop.time()

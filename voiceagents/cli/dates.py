@@ -1,0 +1,65 @@
+"""Days and times on a command line, as a person means them: in this machine's time zone."""
+
+from datetime import UTC, date, datetime, time, timedelta
+
+from voiceagents.errors import ConfigError
+
+DAYS_AGO = {"today": 0, "yesterday": 1}
+EXAMPLES = "today, yesterday, monday, 2026-03-31, '2026-03-31 14:00', 14:00 or '2 hours ago'"
+
+
+def period(text: str, flag: str) -> tuple[datetime, datetime]:
+    """When it begins and ends. A day is from midnight to midnight, and a time is an instant."""
+    try:
+        first, last = _read(text.strip())
+        return _instant(first), _instant(last)
+    except (ValueError, OverflowError):
+        raise ConfigError(f"{flag} is {text!r:.80}. Write it like {EXAMPLES}.") from None
+
+
+def _read(text: str) -> tuple[date, date]:
+    if text.lower() in DAYS_AGO:
+        return _day(date.today() - timedelta(DAYS_AGO[text.lower()]))
+    try:
+        return _day(date.fromisoformat(text))
+    except ValueError:
+        pass
+    try:
+        return (moment := datetime.fromisoformat(text)), moment
+    except ValueError:
+        return _in_words(text)
+
+
+def _in_words(text: str) -> tuple[date, date]:
+    from dateparser.date import DateDataParser  # it takes as long to import as a listing to run
+
+    if not any(letter.isalpha() or letter == ":" for letter in text):
+        raise ValueError("3/4 is a day in March for some, and in April for others")
+    settings = {"PREFER_DATES_FROM": "past", "PREFER_DAY_OF_MONTH": "first"}
+    parser = DateDataParser(["en"], settings={**settings, "RETURN_TIME_AS_PERIOD": True})  # type: ignore[arg-type]
+    found = parser.get_date_data(text)
+    if not (moment := found.date_obj):
+        raise ValueError(text)
+    # It calls "2 hours ago" a day too. Only "2 days ago" has kept the time of day as it is now.
+    now = datetime.now(moment.tzinfo)
+    off_the_clock = abs((now - moment + timedelta(seconds=5)) % timedelta(1)) > timedelta(seconds=10)
+    by_the_clock = any(unit in text.lower() for unit in ("h ago", "hour", "min", "sec", "now"))
+    if found.period == "time" or by_the_clock or (off_the_clock and moment.time() != time()):
+        return moment, moment
+    day = moment.date()
+    if found.period == "week":
+        return (monday := day - timedelta(day.weekday())), monday + timedelta(7)
+    if found.period == "month":
+        return (first := day.replace(day=1)), (first + timedelta(31)).replace(day=1)
+    if found.period == "year":
+        return date(day.year, 1, 1), date(day.year + 1, 1, 1)
+    return _day(day)
+
+
+def _day(day: date) -> tuple[date, date]:
+    return day, day + timedelta(1)
+
+
+def _instant(when: date) -> datetime:
+    """Each midnight is placed by itself, since a day on which the clocks change is not 24 hours."""
+    return (when if isinstance(when, datetime) else datetime.combine(when, time())).astimezone(UTC)
