@@ -1,10 +1,12 @@
 """Days and times on a command line, as a person means them: in this machine's time zone."""
 
+import re
 from datetime import UTC, date, datetime, time, timedelta
 
 from voiceagents.errors import ConfigError
 
 DAYS_AGO = {"today": 0, "yesterday": 1}
+BY_THE_CLOCK = re.compile(r"hour|\bmin|\bsec|\bnow|\d ?(h|hr|m|min|s)s?\b", re.I)  # "2 hours ago"
 EXAMPLES = "today, yesterday, monday, 2026-03-31, '2026-03-31 14:00', 14:00 or '2 hours ago'"
 
 
@@ -40,11 +42,7 @@ def _in_words(text: str) -> tuple[date, date]:
     found = parser.get_date_data(text)
     if not (moment := found.date_obj):
         raise ValueError(text)
-    # It calls "2 hours ago" a day too. Only "2 days ago" has kept the time of day as it is now.
-    now = datetime.now(moment.tzinfo)
-    off_the_clock = abs((now - moment + timedelta(seconds=5)) % timedelta(1)) > timedelta(seconds=10)
-    by_the_clock = any(unit in text.lower() for unit in ("h ago", "hour", "min", "sec", "now"))
-    if found.period == "time" or by_the_clock or (off_the_clock and moment.time() != time()):
+    if found.period == "time" or BY_THE_CLOCK.search(text):
         return moment, moment
     day = moment.date()
     if found.period == "week":

@@ -10,12 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 from voiceagents.cli.output import discard, plain
 from voiceagents.errors import ConfigError
-from voiceagents.transports.base import CallDetails
 
 if TYPE_CHECKING:
-    from voiceagents.store.store import Store
+    from voiceagents.transports.base import CallDetails
 
-Action = Callable[["Store", argparse.Namespace], Awaitable[None]]
+Action = Callable[[Any, argparse.Namespace], Awaitable[None]]
 
 WIDEST = 60  # characters in a table's cell
 
@@ -43,11 +42,15 @@ async def main(args: argparse.Namespace) -> None:
     from voiceagents.store.store import Store
 
     async with Store() as store:
-        try:
-            await args.action(store, args)
-            sys.stdout.flush()
-        except BrokenPipeError:
-            discard(sys.stdout)
+        await act(store, args)
+
+
+async def act(store: object, args: argparse.Namespace) -> None:
+    try:
+        await args.action(store, args)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        discard(sys.stdout)
 
 
 def add_pairs(parser: argparse.ArgumentParser, flag: str, meaning: str) -> None:
@@ -86,7 +89,9 @@ def add_caller(parser: argparse.ArgumentParser) -> None:
     add_pairs(parser, "--metadata", "of the call")
 
 
-def call_details(args: argparse.Namespace) -> CallDetails:
+def call_details(args: argparse.Namespace) -> "CallDetails":
+    from voiceagents.transports.base import CallDetails
+
     return CallDetails(caller=args.caller, metadata=pairs(args.metadata))
 
 
@@ -121,9 +126,9 @@ def print_lines(text: str) -> None:
         print(plain(line))
 
 
-def write_private(path: Path, data: bytes, store: "Store") -> None:
+def write_private(path: Path, data: bytes, address: str) -> None:
     """A new file can be read only by its owner, as the database can."""
-    database = Path(store.address)
+    database = Path(address)
     try:
         if path.exists() and database.exists() and path.samefile(database):
             raise ConfigError(f"{path} is the database itself. Choose another name.")

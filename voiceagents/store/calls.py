@@ -85,6 +85,10 @@ class Calls:
     def __init__(self, database: Database) -> None:
         self._database = database
 
+    @property
+    def address(self) -> str:
+        return str(self._database.address)
+
     async def list(
         self,
         *,

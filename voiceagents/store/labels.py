@@ -7,6 +7,8 @@ match to join two filters, count a total or skip to a page, which takes tens of 
 Digests are stored, so a change to how any is made needs a migration that makes them all again.
 """
 
+from __future__ import annotations
+
 import hashlib
 import json
 from collections import defaultdict
@@ -14,11 +16,15 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import TypeVar
 
+from typing import TYPE_CHECKING
+
 from sqlalchemy import Connection, bindparam, delete, select
 
 from voiceagents.store.database import insert_or
-from voiceagents.store.definition import AgentDefinition
 from voiceagents.store.schema import labels
+
+if TYPE_CHECKING:
+    from voiceagents.store.definition import AgentDefinition
 
 T = TypeVar("T")
 Metadata = Mapping[str, object]

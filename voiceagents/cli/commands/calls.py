@@ -15,11 +15,8 @@ from voiceagents.errors import ConfigError
 from voiceagents.turns.options import PRESETS, TurnOptions
 
 if TYPE_CHECKING:
-    from voiceagents.store.calls import CallRecord
+    from voiceagents.store.calls import CallRecord, Calls
     from voiceagents.store.replay import Decision, ReplayedTurn
-    from voiceagents.store.store import Store
-
-main = stored.main
 
 OLDEST = 36_500  # days
 COUNTED = {
@@ -28,6 +25,18 @@ COUNTED = {
     "cut_ins": "turns ended while the caller had more to say",
     "interruptions": "speeches of the agent's cut off",
 }
+
+
+async def main(args: argparse.Namespace) -> None:
+    # Not a whole `Store`, whose agents take longer to import than a search takes to run.
+    from voiceagents.store.calls import Calls
+    from voiceagents.store.database import Database
+
+    database = Database(None)
+    try:
+        await stored.act(Calls(database), args)
+    finally:
+        await database.aclose()
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -76,18 +85,18 @@ def _period(args: argparse.Namespace) -> tuple[datetime | None, datetime | None]
     return start, end
 
 
-async def _record(store: Store, args: argparse.Namespace) -> CallRecord:
+async def _record(records: Calls, args: argparse.Namespace) -> CallRecord:
     if args.id is not None:
-        return await store.calls.get(args.id)
-    if not (newest := (await store.calls.list(limit=1)).calls):
-        raise ConfigError(f"{store.address} holds no calls. Make one with --record.")
-    return await store.calls.get(newest[0].id)
+        return await records.get(args.id)
+    if not (newest := (await records.list(limit=1)).calls):
+        raise ConfigError(f"{records.address} holds no calls. Make one with --record.")
+    return await records.get(newest[0].id)
 
 
-async def _list(store: Store, args: argparse.Namespace) -> None:
+async def _list(records: Calls, args: argparse.Namespace) -> None:
     """List calls, newest first."""
     since, before = _period(args)
-    calls, total = await store.calls.list(
+    calls, total = await records.list(
         since=since,
         before=before,
         outcome=args.outcome,
@@ -113,16 +122,16 @@ async def _list(store: Store, args: argparse.Namespace) -> None:
     stored.print_table((*heads, "ERRORS", "CUT-INS", "WORST WAIT"), rows, total)
 
 
-async def _show(store: Store, args: argparse.Namespace) -> None:
+async def _show(records: Calls, args: argparse.Namespace) -> None:
     """Print one call."""
     from voiceagents.store.timeline import Timeline, usage_in_words
     from voiceagents.transports.audio_files import write_wav
 
-    call = await _record(store, args)
+    call = await _record(records, args)
     if args.audio:
-        if not (audio := await store.calls.audio(call.id)):
+        if not (audio := await records.audio(call.id)):
             raise ConfigError("This call's audio was not recorded. Leave out --audio.")
-        stored.write_private(args.audio, b"", store)
+        stored.write_private(args.audio, b"", records.address)
         write_wav(args.audio, audio.frame)
     if args.json:
         transcript = [{"role": role, "text": text} for role, text in call.transcript]
@@ -131,7 +140,7 @@ async def _show(store: Store, args: argparse.Namespace) -> None:
     print(plain(f"{who}, {call.started_at.astimezone():%Y-%m-%d %H:%M:%S}, call {call.id}"))
     if call.outcome:
         print(plain(f"Outcome: {call.outcome}"))
-    for item in Timeline(call.events).items:
+    for item in Timeline(call.events, call.seconds).items:
         label = f"{item.label}:" if item.kind in ("user", "agent") else f"({item.kind}) {item.who}"
         result = "" if item.result is None else f" -> {item.result}"
         cut = " (cut off)" * (item.failed and item.kind == "agent")
@@ -145,17 +154,17 @@ async def _show(store: Store, args: argparse.Namespace) -> None:
         print(plain(f"{name}: {used}"))
 
 
-async def _report(store: Store, args: argparse.Namespace) -> None:
+async def _report(records: Calls, args: argparse.Namespace) -> None:
     """Write one call as a web page."""
     from voiceagents.store.report import render
 
-    call = await _record(store, args)
+    call = await _record(records, args)
     path = args.output or Path(f"call-{call.id[:8]}.html")
-    stored.write_private(path, render(call, await store.calls.audio(call.id)).encode(), store)
+    stored.write_private(path, render(call, await records.audio(call.id)).encode(), records.address)
     print(path)
 
 
-async def _replay(store: Store, args: argparse.Namespace) -> None:
+async def _replay(records: Calls, args: argparse.Namespace) -> None:
     """Decide a call's turns again, with its own options or others."""
     from voiceagents.store.replay import replay
 
@@ -169,7 +178,7 @@ async def _replay(store: Store, args: argparse.Namespace) -> None:
             raise ConfigError(f"TurnOptions has no '{name}'. It has: {', '.join(known)}.")
         listed = isinstance(known[name], tuple)
         changes[name] = [w.strip() for w in text.split(",")] if listed else stored.typed(text)
-    result = replay(await _record(store, args), **changes)
+    result = replay(await _record(records, args), **changes)
     if args.json:
         return print_json(asdict(result))
     if not result.turns:
@@ -203,7 +212,7 @@ def _verdict(turn: ReplayedTurn) -> str:
     return "same" if turn.replayed == turn.recorded else _ending(turn.replayed)
 
 
-async def _delete(store: Store, args: argparse.Namespace) -> None:
+async def _delete(records: Calls, args: argparse.Namespace) -> None:
     """Delete calls, with their audio."""
     days, metadata = args.older_than, stored.pairs(args.metadata)
     if bool(args.ids) == (args.caller is not None or days is not None or bool(metadata)):
@@ -211,8 +220,8 @@ async def _delete(store: Store, args: argparse.Namespace) -> None:
     if days is not None and not 0 <= days <= OLDEST:
         raise ConfigError(f"--older-than is {days:g}. Give from 0 to {OLDEST:,} days.")
     if args.ids:
-        count = await store.calls.delete(*args.ids)
+        count = await records.delete(*args.ids)
     else:
         before = None if days is None else datetime.now(UTC) - timedelta(days)
-        count = await store.calls.delete_where(caller=args.caller, metadata=metadata, before=before)
+        count = await records.delete_where(caller=args.caller, metadata=metadata, before=before)
     print(f"Deleted {count}.")

@@ -14,7 +14,7 @@ import numpy as np
 from voiceagents.audio import AudioFrame, Samples
 from voiceagents.store.calls import CallRecord
 from voiceagents.store.labels import as_text
-from voiceagents.store.timeline import STAGES, Timeline
+from voiceagents.store.timeline import STAGES, Timeline, dollars, usage_in_words
 from voiceagents.store.tracks import CallAudio
 
 FOLDER = Path(__file__).parent
@@ -28,10 +28,10 @@ QUICK = {"joint_stereo": "0", "compression_level": "7"}
 
 def render(record: CallRecord, audio: CallAudio | None = None) -> str:
     """It blocks. The page's policy lets its own script run, and nothing else run or load."""
-    story = Timeline(record.events)
+    story = Timeline(record.events, record.seconds)
     begins = audio.begins if audio else 0.0
     span = max(record.seconds - begins, audio.frame.duration if audio else 0.0, 0.001)
-    latencies = [turn["latency_ms"] for turn in story.latencies]
+    latencies = [gap.seconds for gap in story.gaps]
     script = (FOLDER / "report.js").read_text("utf-8")
     pages = jinja2.Environment(
         loader=jinja2.FileSystemLoader(FOLDER), autoescape=True, undefined=jinja2.StrictUndefined
@@ -39,6 +39,8 @@ def render(record: CallRecord, audio: CallAudio | None = None) -> str:
     pages.filters.update(
         clock=clock,
         as_text=as_text,
+        dollars=dollars,
+        duration=lambda s: (f"{1000 * s:.0f}", "ms") if s < 10 else (f"{s:.1f}", "s"),
         at=lambda time: f"{100 * (time - begins) / span:.3f}%",
         wide=lambda seconds: f"{100 * seconds / span:.3f}%",
     )
@@ -47,6 +49,7 @@ def render(record: CallRecord, audio: CallAudio | None = None) -> str:
         call=record,
         story=story,
         stages=STAGES,
+        usage=list(usage_in_words(record.usage)),
         typical=median(latencies) if latencies else None,
         slowest=max(latencies, default=None),
         begins=begins,
