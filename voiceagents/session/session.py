@@ -253,7 +253,9 @@ class AgentSession:
             scope.emit(ErrorEvent("session", describe(error)))
         self._end(scope, reason, list(scope.observers))
 
-    def _end(self, scope: CallScope, reason: str, observers: list[Observer], wind_down: float = 0.0) -> None:
+    def _end(
+        self, scope: CallScope, reason: str, observers: list[Observer], wind_down: float = 0.0
+    ) -> None:
         scope.emit(ClosedEvent(reason, replace(self.usage), wind_down))
         self._closed.finish()
         for reader in self._readers:

@@ -11,7 +11,7 @@ from voiceagents.store import agent_rows as rows
 from voiceagents.store import labels, schema
 from voiceagents.store.database import Database, Job, check_page, lock
 from voiceagents.store.definition import AgentDefinition
-from voiceagents.store.errors import ConflictError, NotFoundError, StoreError
+from voiceagents.store.errors import ConflictError, NotFoundError
 from voiceagents.store.importing import Entry, Imported, find_delegate, import_agents
 from voiceagents.store.labels import Metadata
 

@@ -164,7 +164,9 @@ class Calls:
         from voiceagents.session.after_call import check_outcome
 
         change = update(calls).values(outcome=check_outcome(outcome))
-        await self._database.write(lambda db: db.execute(change.where(calls.c.id == _find(db, id).id)))
+        await self._database.write(
+            lambda db: db.execute(change.where(calls.c.id == _find(db, id).id))
+        )
 
     async def delete(self, *ids: str) -> int:
         """All of these or none. A call that is still going on is recorded no further."""

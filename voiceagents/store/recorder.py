@@ -74,7 +74,9 @@ class Recorder(Observer):
 
     def event(self, event: Event) -> None:
         self._entries.append(("events", event))
-        self._tally.take(event.to_dict() if event.type == "child" else {"type": event.type, **vars(event)})
+        self._tally.take(
+            event.to_dict() if event.type == "child" else {"type": event.type, **vars(event)}
+        )
         if self._blanker:
             self._blanker.event(event)
         if isinstance(event, AgentStateEvent):

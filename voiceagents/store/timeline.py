@@ -7,7 +7,14 @@ from dataclasses import dataclass, field
 from voiceagents.turns.gaps import Entry, Gap, Gaps
 from voiceagents.turns.waiting import GAVE_UP
 
-STAGES = {"stt": "STT", "tools": "Tools", "llm": "LLM", "tts": "TTS", "wait": "Turn wait", "apology": "Apology"}
+STAGES = {
+    "stt": "STT",
+    "tools": "Tools",
+    "llm": "LLM",
+    "tts": "TTS",
+    "wait": "Turn wait",
+    "apology": "Apology",
+}
 ENDINGS = {
     "failed": "The caller waited {} and got an apology.",
     "spoke_again": "The caller waited {} with no answer, and tried again.",
@@ -181,7 +188,9 @@ class Timeline:
             case {"type": "connection"}:
                 if away := self._away:
                     away.end, self._away = time, None
-                    away.text = f"The line was lost, and reconnected after {time - away.start:.1f} s."
+                    away.text = (
+                        f"The line was lost, and reconnected after {time - away.start:.1f} s."
+                    )
             case {"type": "closed"}:
                 add("note", "ended", event["reason"].replace("_", " "))
             case {"type": kind} if kind not in UNTOLD:

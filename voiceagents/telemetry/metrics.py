@@ -42,7 +42,9 @@ FIRST_OUTPUT = _seconds("llm_first_output", "From an LLM request to its first ou
 TOKENS = _counter("llm_tokens", "Tokens, as the LLM reported them", "direction")
 CACHED = _counter("llm_cached_tokens", "The input tokens that the LLM read from its cache")
 CHARACTERS = _counter("tts_characters", "Characters sent to voices, in calls that have ended")
-AUDIO = _counter("audio_seconds", "Audio heard or made by models, in calls that have ended", "stage")
+AUDIO = _counter(
+    "audio_seconds", "Audio heard or made by models, in calls that have ended", "stage"
+)
 COST = _counter("cost_dollars", "The cost of the models whose price is known", "stage")
 FAILOVERS = _counter("failovers", "Providers that a Fallback gave up on", "stage")
 CONNECTIONS = _counter("connections", "Lines that were lost, or restored, in mid-call", "state")

@@ -17,7 +17,6 @@ from voiceagents.session.session import AgentSession
 from voiceagents.telemetry import STAGES
 
 
-
 def tracing(
     *, content: bool = False, provider: TracerProvider | None = None
 ) -> Callable[[AgentSession], Observer]:

@@ -24,7 +24,9 @@ class Stopwatch:
     def sounded(self, now: float) -> None:
         self.first_sound = self.first_sound or now
 
-    def read(self, requested: float, answer: Utterance, now: float, apology: Utterance | None) -> TurnMetricsEvent:
+    def read(
+        self, requested: float, answer: Utterance, now: float, apology: Utterance | None
+    ) -> TurnMetricsEvent:
         marks = [self.speech_ended, self.transcribed, requested, answer.text_at, answer.ready_at]
         ordered = accumulate([*(mark or 0.0 for mark in marks), now], max)
         elapsed = [self._ms(mark) for mark in ordered]
