@@ -79,6 +79,10 @@ async def test_a_database_of_each_format_opens_whole(url, request, format):
             "Did: This too.",
         ]
         [summary], _ = await store.calls.list(metadata={"tenant": "acme"})
+        assert (summary.worst_wait, summary.errors) == (pytest.approx(0.434), 0)
+        assert summary.outcome == ("booked" if format > "0002" else None)
+        found = [(await store.calls.list(worst_wait=least)).total for least in (0.4, 0.5)]
+        assert found == [1, 0]
         call, audio = await store.calls.get(summary.id), await store.calls.audio(summary.id)
     assert call.transcript == [("user", "Hi"), ("assistant", "Yes.")]
     assert audio.frame.samples.any(axis=0).all()

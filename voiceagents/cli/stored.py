@@ -12,6 +12,8 @@ from voiceagents.cli.output import discard, plain
 from voiceagents.errors import ConfigError
 
 if TYPE_CHECKING:
+    from voiceagents.store.calls import Calls
+    from voiceagents.store.store import Store
     from voiceagents.transports.base import CallDetails
 
 Action = Callable[[Any, argparse.Namespace], Awaitable[None]]
@@ -126,9 +128,9 @@ def print_lines(text: str) -> None:
         print(plain(line))
 
 
-def write_private(path: Path, data: bytes, address: str) -> None:
+def write_private(path: Path, data: bytes, store: "Store | Calls") -> None:
     """A new file can be read only by its owner, as the database can."""
-    database = Path(address)
+    database = Path(store.address)
     try:
         if path.exists() and database.exists() and path.samefile(database):
             raise ConfigError(f"{path} is the database itself. Choose another name.")

@@ -10,7 +10,6 @@ from typing import Any, TypeVar
 from voiceagents.chat import ChatContext
 from voiceagents.errors import ConfigError, describe, loggable
 from voiceagents.events import ErrorEvent, Usage
-from voiceagents.models.prices import Prices as Prices
 from voiceagents.session.observer import Observer
 from voiceagents.streams import invoke
 from voiceagents.tools.time_limit import time_limit

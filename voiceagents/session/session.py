@@ -155,7 +155,9 @@ class AgentSession:
     @property
     def screens_input(self) -> bool:
         """Whether the caller's words are private until guardrails have passed them."""
-        return bool(self._call and self._call.guard.checks_turns(self._call.state.active))
+        if not (call := self._call):
+            return False
+        return call.state.secrets.used or call.guard.checks_turns(call.state.active)
 
     def events(self) -> AsyncIterator[Event]:
         """The call's events up to `closed`, beginning with the last thousand."""

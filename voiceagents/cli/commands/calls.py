@@ -131,7 +131,7 @@ async def _show(records: Calls, args: argparse.Namespace) -> None:
     if args.audio:
         if not (audio := await records.audio(call.id)):
             raise ConfigError("This call's audio was not recorded. Leave out --audio.")
-        stored.write_private(args.audio, b"", records.address)
+        stored.write_private(args.audio, b"", records)
         write_wav(args.audio, audio.frame)
     if args.json:
         transcript = [{"role": role, "text": text} for role, text in call.transcript]
@@ -160,7 +160,7 @@ async def _report(records: Calls, args: argparse.Namespace) -> None:
 
     call = await _record(records, args)
     path = args.output or Path(f"call-{call.id[:8]}.html")
-    stored.write_private(path, render(call, await records.audio(call.id)).encode(), records.address)
+    stored.write_private(path, render(call, await records.audio(call.id)).encode(), records)
     print(path)
 
 
