@@ -1,20 +1,32 @@
-"""Times look-ups and listings among many stored agents, through the public API.
+"""Times look-ups among many stored agents, and the search for bad calls among many records.
 
-python -m benchmarks.store [--agents 100000] [--database sqlite|postgresql]
+python -m benchmarks.store [--agents 100000] [--calls 100000] [--database sqlite|postgresql]
 
-PostgreSQL is started as the tests start it, with its default settings.
+Agents are read through the public API. Calls are found by the real command, start-up included.
+Give 0 to leave either out. PostgreSQL is started as the tests start it, with its default settings.
 """
 
 import argparse
 import asyncio
+import json
+import os
 import random
 import statistics
+import subprocess
+import sys
 import tempfile
 import time
+from datetime import UTC, date, datetime, timedelta
+
+from sqlalchemy import insert, select
 
 from tests.support.postgres import Postgres
+from tests.support.store import typed_call
 from voiceagents import Store
+from voiceagents.store.address import VARIABLE
+from voiceagents.store.schema import calls
 
+SEARCHES = ("--date yesterday --bad", "--bad", "--outcome booked --errors", "--worst-wait 60", "--since monday --bad")
 NAMES = ("desk", "billing", "sales", "support")
 INSTRUCTIONS = "You answer the phone for a small business. Keep each reply to one sentence. " * 6
 
@@ -68,6 +80,58 @@ async def measure(url, count, runs):
             print(f"  {label:<44}{statistics.median(times):7.1f}{worst:7.1f}")
 
 
+async def fill_with_calls(url, count):
+    """Copies of one real record's row over 30 days. Returns how many of yesterday's are bad."""
+    dice, now, bad = random.Random(0), datetime.now(UTC), 0
+    async with Store(url) as store:
+        await typed_call(store, "Hello.")
+        real = await store._database.read(lambda db: db.execute(select(calls)).one()._asdict())
+        for start in range(0, count, 5000):
+            rows = [
+                real
+                | {
+                    "id": f"{dice.getrandbits(128):032x}",
+                    "call_id": f"c{number}",
+                    "caller": f"+1555{dice.randrange(10**7):07}",
+                    "started_at": now - timedelta(30 * (1 - number / count)),
+                    "outcome": dice.choice(("booked", "booked", "transferred", None)),
+                    "errors": int(dice.random() < 0.02),
+                    "cut_ins": int(dice.expovariate(2)),
+                    "worst_wait": dice.lognormvariate(0, 0.5),
+                }
+                for number in range(start, min(count, start + 5000))
+            ]
+            await store._database.write(lambda db, rows=rows: db.execute(insert(calls), rows))
+            bad += sum(
+                row["started_at"].astimezone().date() == date.today() - timedelta(1)
+                and (row["errors"] > 0 or row["cut_ins"] > 1 or row["worst_wait"] >= 3)
+                for row in rows
+            )
+    return bad
+
+
+def search_calls(url, count):
+    expected = asyncio.run(fill_with_calls(url, count))
+    print(f"  {f'calls list, among {count:,}: seconds':<44}{'p50':>7}{'most':>7}{'CPU':>7}  found")
+    for flags in SEARCHES:
+        command = [sys.executable, "-m", "voiceagents", "calls", "list", "--json", *flags.split()]
+        times, cpu = [], -sum(os.times()[2:4])
+        for _ in range(5):
+            began = time.perf_counter()
+            out = subprocess.check_output(command, env=os.environ | {VARIABLE: url})
+            times.append(time.perf_counter() - began)
+        cpu, total = (cpu + sum(os.times()[2:4])) / len(times), json.loads(out)["total"]
+        assert flags != SEARCHES[0] or total == expected
+        print(f"  {flags:<44}{statistics.median(times):7.2f}{max(times):7.2f}{cpu:7.2f}  {total}")
+
+
+def run(url, args):
+    if args.agents:
+        asyncio.run(measure(url, args.agents, args.runs))
+    if args.calls:
+        search_calls(url, args.calls)
+
+
 async def edit(agents, agent):
     return await agents.update((await agents.get(agent.id)).replace(greeting="Hello."))
 
@@ -83,17 +147,18 @@ def book_table():
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--agents", type=int, default=100_000)
+    parser.add_argument("--calls", type=int, default=100_000)
     parser.add_argument("--runs", type=int, default=200)
     parser.add_argument("--database", choices=["sqlite", "postgresql"])
     args = parser.parse_args()
     if args.database != "postgresql":
         print("SQLite")
         with tempfile.TemporaryDirectory() as folder:
-            asyncio.run(measure(f"sqlite:///{folder}/store.db", args.agents, args.runs))
+            run(f"sqlite:///{folder}/store.db", args)
     if args.database != "sqlite":
         print("PostgreSQL")
         with Postgres(durable=True) as server:
-            asyncio.run(measure(server.empty_database(), args.agents, args.runs))
+            run(server.empty_database(), args)
 
 
 if __name__ == "__main__":

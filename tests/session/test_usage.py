@@ -101,8 +101,8 @@ def test_a_price_applies_only_to_what_it_measures(usage, cost):
 @on_virtual_time
 async def test_a_discarded_draft_is_priced_like_the_request_that_replaced_it():
     async with Simulation(Agent(), llm=Vendor(delay=2), prices={"openai": FLAT}) as call:
-        await call.say("when,")
-        await call.pause(0.5)
+        await call.say("when")
+        await call.pause(0.8)
         await call.ask("do you open")
     llm = used(call)["openai:gpt-4.1"]
     assert (llm.requests, llm.unreported, llm.input_tokens) == (2, 1, 1000)

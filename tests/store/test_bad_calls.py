@@ -18,6 +18,7 @@ from voiceagents import (
     Metrics,
     StopResponse,
     TextTransport,
+    ToolResult,
     TurnMetricsEvent,
     VoiceApp,
     tool,
@@ -33,7 +34,7 @@ PATIENT = Limits(stall=60, idle=600)
 
 
 def recorded(store, agent=None, **options):
-    options = {"llm": ScriptedLLM({"": "Yes."}), "limits": PATIENT, **options}
+    options = {"llm": ScriptedLLM(lambda request: "Yes."), "limits": PATIENT, **options}
     return Simulation(agent or Agent(), observers=[store.recorder(), Metrics], **options)
 
 
@@ -71,13 +72,17 @@ async def test_a_wait_that_the_caller_gave_up_is_the_longest_gap(store, stage):
 @sqlite_only
 @on_virtual_time
 async def test_a_wait_outlasts_a_cough_and_ends_when_the_caller_tries_again(store):
-    llm = ScriptedLLM({"": "Yes."}, delay=50)
+    class Slow(ScriptedLLM):
+        async def generate(self, request):
+            await asyncio.sleep(0 if "hello" in request.chat.last_user_text else 50)
+            yield "Yes."
+
+    llm = Slow({})
     async with recorded(store, Agent(delay_apology=""), llm=llm) as call:
         await call.say("are you open")
         await call.pause(2)
         await call.cough()
         await call.pause(4.6)
-        llm.delay = 0.2
         await call.ask("hello")
         assert call.errors
     assert gaps((await story_of(store))[1]) == [("spoke_again", 7), ("answered", 0.5)]
@@ -112,11 +117,12 @@ async def test_silence_after_let_me_look_is_a_wait(store, stays, ending):
         """Look."""
         await asyncio.sleep(12)
 
-    llm = ScriptedLLM({"": (["Let me look.", call_tool("look")], "Yes.")})
+    first = ["Let me look.", call_tool("look")]
+    llm = ScriptedLLM(lambda request: "Yes." if isinstance(request.chat[-1], ToolResult) else first)
     async with recorded(store, Agent(tools=look), llm=llm) as call:
         await call.say("are you open")
         await call.pause(stays)
-    _, (_, rest) = (story := (await story_of(store))[1]).items, story.gaps
+    _, rest = (await story_of(store))[1].gaps
     fell_silent = call.sounds[0][1]
     assert (rest.ending, rest.start) == (ending, pytest.approx(fell_silent, abs=0.1))
     assert rest.seconds > 7
@@ -158,7 +164,9 @@ async def test_lost_lines_typed_turns_and_failovers_are_shown(store, command):
     def down(request):
         raise OSError("no route")
 
-    async with recorded(store, llm=Fallback([ScriptedLLM(down), ScriptedLLM({"": "Yes."})])) as call:
+    async with recorded(
+        store, llm=Fallback([ScriptedLLM(down), ScriptedLLM({"": "Yes."})])
+    ) as call:
         call.send(Away(True))
         await call.pause(4)
         call.send(Away(False))

@@ -262,7 +262,8 @@ class AgentSession:
         self._closed.finish()
         for reader in self._readers:
             reader.close()
-        after_call = self._options.get("after_call")
+        # A run is no call. It may well be `after_call`'s own, which would then never end.
+        after_call = self._options.get("after_call") if self._has_caller else None
         self._wrap_up.begin(after_call, self._sum(reason), observers, self._note_outcome)
 
     def _sum(self, reason: str) -> CallSummary:

@@ -124,7 +124,7 @@ class Catalog:
 
         async def handle(message: Mail) -> str:
             agent = await self.get(message.recipient)
-            session = app.session(memory=_nobody, after_call=None)
+            session = app.session(memory=_nobody)
             session.variables |= {"mail": message}
             sender = message.origin.get("agent")
             text = f"From your colleague {sender}: {message.text}" if sender else message.text
