@@ -26,7 +26,13 @@ from voiceagents import Store
 from voiceagents.store.address import VARIABLE
 from voiceagents.store.schema import calls
 
-SEARCHES = ("--date yesterday --bad", "--bad", "--outcome booked --errors", "--worst-wait 60", "--since monday --bad")
+SEARCHES = (
+    "--date yesterday --bad",
+    "--bad",
+    "--outcome booked --errors",
+    "--worst-wait 60",
+    "--since monday --bad",
+)
 NAMES = ("desk", "billing", "sales", "support")
 INSTRUCTIONS = "You answer the phone for a small business. Keep each reply to one sentence. " * 6
 
