@@ -8,7 +8,7 @@ calls that need a person.
 
 import os
 
-import httpx
+import aiohttp
 from pydantic import BaseModel
 
 from voiceagents import Agent, CallSummary, VoiceApp
@@ -42,8 +42,8 @@ async def after_call(call: CallSummary) -> None:
     if not (url := os.getenv("WEBHOOK_URL")):
         print(report)
         return
-    async with httpx.AsyncClient(timeout=30) as client:
-        (await client.post(url, json=report)).raise_for_status()
+    async with aiohttp.ClientSession(raise_for_status=True) as client:
+        await client.post(url, json=report)
 
 
 app = VoiceApp(

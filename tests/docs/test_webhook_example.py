@@ -1,6 +1,7 @@
 import json
 import runpy
 
+import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
@@ -9,6 +10,7 @@ from voiceagents import CallDetails, TextTransport
 from voiceagents.testing import ScriptedLLM
 
 
+@pytest.mark.slow
 async def test_the_webhook_example_posts_a_summary_of_each_call(monkeypatch, caplog):
     posted = []
 
