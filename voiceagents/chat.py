@@ -174,6 +174,8 @@ class ChatRequest:
     parallel_tool_calls: bool | None = None
     output_schema: Mapping[str, Any] | None = None
     """The answer should be a JSON object of this schema. The prompt says so too."""
+    fixed_prompt: str = field(default="", compare=False)
+    """The start of the system prompt that other calls share, for a cache that must be told."""
 
     def messages(self) -> list[dict[str, Any]]:
         """The form that OpenAI's API and chat templates share, shaped for the strictest of them.

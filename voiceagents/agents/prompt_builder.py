@@ -20,7 +20,7 @@ from voiceagents.agents.skills import Skill
 from voiceagents.agents.templates import Prompt, Prompts, template_of, workspace_notes
 from voiceagents.chat import ChatContext, ChatMessage, ChatRequest, ToolSpec
 from voiceagents.models.protocols import LLM
-from voiceagents.streams import invoke, resolved
+from voiceagents.streams import invoke
 from voiceagents.tools.tool import Tool
 
 
@@ -43,7 +43,7 @@ async def persona(
     """The persona's layers. One that is a function is called with `ctx`."""
     parts: list[str | Prompt] = []
     for source in persona_sources(agent, config, instructions):
-        part = await resolved(source(ctx)) if callable(source) else source
+        part = await invoke(source, ctx) if callable(source) else source
         if not isinstance(part, str | Prompt):
             raise TypeError(f"instructions must be text, not {type(part).__name__}")
         parts.append(part.over(variables) if isinstance(part, Prompt) else part)
@@ -80,9 +80,10 @@ class PromptBuilder:
         seeds = [m.text for m in takewhile(_is_system, chat) if isinstance(m, ChatMessage)]
         del chat.items[: len(seeds)]
         if config.replace:
-            layers = [config.replace, *seeds]
+            layers = [fixed := config.replace, *seeds]
         else:
-            layers = [*await self._opening(), *seeds, memory_layer(facts), config.held_overlay]
+            layers = [fixed := joined(await self._opening()), language_layer(self.language)]
+            layers += [self.date, *seeds, memory_layer(facts), config.held_overlay]
         if overlay and chat:
             chat.add("system", overlay)
         else:
@@ -100,11 +101,11 @@ class PromptBuilder:
             max_tokens=agent.max_tokens,
             parallel_tool_calls=agent.parallel_tool_calls,
             output_schema=form.schema if form and form.is_object else None,
+            fixed_prompt=fixed,
         )
 
     async def _opening(self) -> list[str]:
-        # A model too small to call tools follows a rule or two.
-        small = self.llm is not None and not self.llm.supports_tools
+        small = self.llm is not None and (self.llm.small or not self.llm.supports_tools)
         layers = [(SHORT_RULES if small else RULES) if self.spoken else ""]
         for part in self.persona:
             if isinstance(part, Prompt):
@@ -113,7 +114,7 @@ class PromptBuilder:
         layers += (skill.layer for skill in self.skills)
         if self.workspace:
             layers.append(await invoke(workspace_notes, self.workspace))
-        return [*layers, language_layer(self.language), self.date]
+        return layers
 
     def _hinted(self, spec: ToolSpec) -> ToolSpec:
         hint = self.config.tool_hints.get(spec.name)

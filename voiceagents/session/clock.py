@@ -34,9 +34,13 @@ class Clock:
         return datetime.now(self._zone).astimezone(self._zone)
 
     def layer(self, llm: LLM | None) -> str:
-        """A model too small to call tools recites the date, so is told only if the app asks."""
+        """A small model gives the time as its answer to any "when", and cannot count days."""
+        time = self._time
         if llm and not llm.supports_tools and not self._zone:
             return ""
-        time = self._time
+        if llm and llm.small:
+            tomorrow, day = time + timedelta(days=1), "%Y-%m-%d (%A)"
+            clock = f" The time is about {time:%H:%M}." if self._zone else ""
+            return f"Today's date is {time:{day}}, and tomorrow's is {tomorrow:{day}}.{clock}"
         place = self._zone or time.tzname()
         return f"Today is {time:%A %d %B %Y}, and the time is about {time:%H:%M} ({place})."

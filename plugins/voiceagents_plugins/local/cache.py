@@ -34,7 +34,7 @@ class PromptCache:
 
     def lease(self, prompt: list[int], released: Event) -> Memory:
         """The longest known start of `prompt`, short of its last token, until `released` is set."""
-        shares = {entry: _shared(entry.memory.tokens, prompt[:-1]) for entry in self._entries}
+        shares = {entry: shared_length(entry.memory.tokens, prompt[:-1]) for entry in self._entries}
         best = max(shares, key=lambda e: (shares[e], e.gives_way(shares[e])), default=None)
         memory = Memory(self._shape)
         if best and best.gives_way(shares[best]):
@@ -53,6 +53,7 @@ class PromptCache:
             self._entries.remove(idle.pop(0))
 
 
-def _shared(first: list[int], second: list[int]) -> int:
-    differences = (i for i, (a, b) in enumerate(zip(first, second, strict=False)) if a != b)
-    return next(differences, min(len(first), len(second)))
+def shared_length(first: list[int], second: list[int]) -> int:
+    if first[: len(second)] == second[: len(first)]:  # as at most steps, and this is quicker
+        return min(len(first), len(second))
+    return next(i for i, (a, b) in enumerate(zip(first, second, strict=False)) if a != b)

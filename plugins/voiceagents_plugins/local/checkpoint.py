@@ -34,6 +34,11 @@ class Shape:
     residual_scale: float
     score_scale: float
 
+    @property
+    def weights(self) -> int:
+        """Roughly how many its layers have."""
+        return 12 * self.layers * (self.heads * self.head_size) ** 2
+
 
 def find(name: str) -> tuple[Path, Shape]:
     """The architecture is checked first, so that nobody downloads gigabytes to be told no."""

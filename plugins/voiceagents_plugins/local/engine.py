@@ -1,18 +1,15 @@
 """A loaded model, and one answer from it as a series of short steps. All of it blocks."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from threading import Event
-
-from tokenizers.decoders import DecodeStream
 
 from voiceagents import (
     ChatRequest,
     LLMOutput,
     ModelError,
-    Progress,
     TokenUsage,
-    ToolCall,
     Truncated,
     VoiceAgentsError,
 )
@@ -21,27 +18,25 @@ from voiceagents_plugins._files import converted
 from voiceagents_plugins._markup import Habit
 from voiceagents_plugins.local import checkpoint, template
 from voiceagents_plugins.local.cache import PromptCache
+from voiceagents_plugins.local.checked import CheckedWriter
 from voiceagents_plugins.local.convert import convert
 from voiceagents_plugins.local.markup import Parser
 from voiceagents_plugins.local.network import Memory, Network
 from voiceagents_plugins.local.options import Options, Sampling
 from voiceagents_plugins.local.prompts import Prompts
-from voiceagents_plugins.local.sampling import is_looping
+from voiceagents_plugins.local.reader import PROMPT_STEP, Reader, Steps
 from voiceagents_plugins.local.vocabulary import Vocabulary
 from voiceagents_plugins.local.writer import Writer
 
-PROMPT_STEP = 32
-"""Tokens read in one step, which is the longest that another call or a cancellation waits."""
+SMALL = 1e9  # weights
 
 CONTEXT_FULL = Truncated("The reply filled the model's context. Raise local.LLM(context=...).")
-
-Steps = Iterator[Sequence[LLMOutput]]
 
 
 class Answer:
     """`step` runs on the worker. `close` may come from any thread, even during a step."""
 
-    def __init__(self, steps: Callable[[Event], Steps]) -> None:
+    def __init__(self, steps: Callable[[Event], Steps[None]]) -> None:
         self._closed = Event()
         self._steps = steps(self._closed)
 
@@ -75,6 +70,8 @@ class Engine:
             )
         self._vocabulary = vocabulary = Vocabulary(folder)
         compiled = template.compile_template(source, vocabulary.named)
+        self.small = shape.weights < SMALL
+        self._checks = self.small if options.checks is None else options.checks
         self.prompts = Prompts(compiled, vocabulary.tokenizer)
         self._habit = Habit()
 
@@ -85,40 +82,39 @@ class Engine:
             partial(convert, weights, shape, options.bits),
         )
         self._context = min(options.context, shape.positions)
-        self._network = Network(graph, shape, self._context, options.threads)
+        # A check may read a call again after a prompt that is longer than the first.
+        self._network = Network(graph, shape, 2 * self._context, options.threads)
         self._cache = PromptCache(shape, options.cache_mb * 2**20)
         self._network.read(Memory(shape), [0] * PROMPT_STEP)
 
     def answer(self, request: ChatRequest, sampling: Sampling) -> Answer:
         return Answer(partial(self._steps, request, sampling))
 
-    def _steps(self, request: ChatRequest, sampling: Sampling, closed: Event) -> Steps:
-        vocabulary, messages, tools = self._vocabulary, request.messages(), request.tools
-        reserved = min(sampling.max_tokens, self._context // 4)
-        prompt = self.prompts.tokens(messages, tools, self._context - reserved)
-        memory = self._cache.lease(prompt, closed)
-        while len(prompt) - (done := len(memory.tokens)) > PROMPT_STEP:
-            self._network.read(memory, prompt[done : done + PROMPT_STEP])
-            yield ()
+    def _steps(self, request: ChatRequest, sampling: Sampling, closed: Event) -> Steps[None]:
+        longest = self._context - min(sampling.max_tokens, self._context // 4)
 
-        # Some templates open the reasoning themselves, whatever they are told.
-        parser = Parser(self._habit, vocabulary.decode(prompt[-8:]), messages)
+        def render(request: ChatRequest) -> list[int]:
+            return self.prompts.tokens(request, longest, small=self.small)
 
-        def offered(outputs: list[str | ToolCall]) -> list[str | ToolCall]:
-            return [output for output in outputs if tools or isinstance(output, str)]
-
-        decoder = DecodeStream(skip_special_tokens=False)
-        writer, unread = Writer(vocabulary, request, sampling), prompt[done:]
+        prompt, vocabulary = render(request), self._vocabulary
         most = min(sampling.max_tokens, self._context - len(prompt))
-        count, ended = 0, False
-        while count < most and not ended:
-            unread = writer.write(self._network.read(memory, unread))[: most - count]
-            count += len(unread)
-            ended = unread[-1] in vocabulary.ends or is_looping(writer.written)
-            shown = (t for t in unread if t not in vocabulary.silent and t not in vocabulary.ends)
-            text = "".join(decoder.step(vocabulary.tokenizer, token) or "" for token in shown)
-            outputs = offered(parser.feed(text))
-            yield [*outputs, Progress()] if parser.busy else outputs
-        yield [*offered(parser.finish(cut=not ended)), TokenUsage(len(prompt), count)]
-        if not ended:
+        # Some templates open the reasoning themselves, whatever they are told.
+        ending = vocabulary.decode(prompt[-8:])
+        parser = Parser(self._habit, ending, request.messages(), calls=bool(request.tools))
+        reader = Reader(self._network, self._cache, closed)
+        # A request that is no agent's, such as one for a summary, may tell of any deed.
+        checked = self._checks and (request.tools or request.fixed_prompt)
+        writer = (partial(CheckedWriter, render) if checked else Writer)(
+            vocabulary, reader, parser, request, replace(sampling, max_tokens=most), prompt
+        )
+        yield from writer.write()
+        yield [*parser.finish(cut=not writer.ended), TokenUsage(len(prompt), len(writer.written))]
+        if not writer.ended:
             yield [Truncated() if most == sampling.max_tokens else CONTEXT_FULL]
+
+    def primer(self, request: ChatRequest) -> Answer:
+        def steps(closed: Event) -> Steps[None]:
+            prompt = self.prompts.tokens(request, self._context, small=self.small)
+            yield from Reader(self._network, self._cache, closed).scores_after(prompt)
+
+        return Answer(steps)

@@ -2,7 +2,6 @@
 
 from collections.abc import AsyncGenerator
 from contextlib import closing
-from dataclasses import replace
 from os import PathLike, fspath
 from typing import TYPE_CHECKING, Literal
 
@@ -23,6 +22,7 @@ class LLM(voiceagents.LLM):
 
     `context` is the most tokens in a prompt and its answer. `cache_mb` bounds what is kept of
     finished prompts. `chat_template` is Jinja source to use in place of the model's own.
+    `checks` keeps guessed tool calls and false claims back; by default a small model has them.
     A request's sampling settings override the ones given here.
     """
 
@@ -30,7 +30,7 @@ class LLM(voiceagents.LLM):
         self,
         model: str | PathLike[str] = DEFAULT_MODEL,
         *,
-        temperature: float = 0.3,
+        temperature: float = 0.0,
         top_p: float = 0.9,
         top_k: int = 40,
         max_tokens: int = 200,
@@ -39,21 +39,23 @@ class LLM(voiceagents.LLM):
         bits: Literal[4, 8] = 8,
         threads: int | None = None,
         chat_template: str | None = None,
+        checks: bool | None = None,
     ) -> None:
         self.model = fspath(model)
         self._sampling = Sampling(temperature, top_p, top_k, max_tokens)
         self._options = Options(
-            self.model, context, cache_mb, bits, threads or model_threads(), chat_template
+            self.model, context, cache_mb, bits, threads or model_threads(), chat_template, checks
         )
-        self._worker = Worker("The local LLM")
+        self._worker = Worker("The local LLM", turn_seconds=0.7)
         self._engine: Engine | None = None
 
     async def load(self) -> None:
         await self._loaded()
 
     async def prime(self, request: ChatRequest) -> None:
-        async for _ in self.generate(replace(request, max_tokens=1)):
-            pass
+        with closing((await self._loaded()).primer(request)) as primer:
+            while await self._worker.run(primer.step) is not None:
+                pass
 
     async def generate(self, request: ChatRequest) -> AsyncGenerator[LLMOutput, None]:
         sampling = self._sampling.overridden_by(request)
@@ -78,5 +80,6 @@ class LLM(voiceagents.LLM):
 
             engine = Engine.load(self._options)
             self.supports_tools = engine.prompts.supports_tools
+            self.small = engine.small
             self._engine = engine
         return self._engine

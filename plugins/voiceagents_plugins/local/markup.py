@@ -13,8 +13,15 @@ CALL, END_CALL = "<tool_call>", "</tool_call>"
 
 class Parser:
     def __init__(
-        self, habit: Habit, prompt_end: str = "", messages: Iterable[Mapping[str, object]] = ()
+        self,
+        habit: Habit,
+        prompt_end: str = "",
+        messages: Iterable[Mapping[str, object]] = (),
+        *,
+        calls: bool = True,
     ) -> None:
+        """Without `calls`, any that the model writes are dropped."""
+        self._calls = calls
         self._markup = MarkupFilter(habit, messages, prompt_end=prompt_end)
 
     @property
@@ -22,18 +29,20 @@ class Parser:
         return self._markup.in_call or self._markup.thinking
 
     def feed(self, piece: str) -> list[str | ToolCall]:
-        return _parsed(self._markup.push(piece))
+        return self._parsed(self._markup.push(piece))
 
     def finish(self, *, cut: bool) -> list[str | ToolCall]:
-        outputs = _parsed(self._markup.finish(answered=not cut))
+        outputs = self._parsed(self._markup.finish(answered=not cut))
         return [cut_short(o) if cut and isinstance(o, ToolCall) else o for o in outputs]
 
-
-def _parsed(parts: list[str | WrittenCall]) -> list[str | ToolCall]:
-    outputs: list[str | ToolCall] = []
-    for part in parts:
-        outputs += [part] if isinstance(part, str) else _calls(part.text.removeprefix(CALL).strip())
-    return outputs
+    def _parsed(self, parts: list[str | WrittenCall]) -> list[str | ToolCall]:
+        outputs: list[str | ToolCall] = []
+        for part in parts:
+            if isinstance(part, str):
+                outputs.append(part)
+            elif self._calls:
+                outputs += _calls(part.text.removeprefix(CALL).strip())
+        return outputs
 
 
 def _calls(text: str) -> list[ToolCall]:

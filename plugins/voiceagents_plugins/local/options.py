@@ -13,6 +13,7 @@ class Options:
     bits: int
     threads: int
     chat_template: str | None
+    checks: bool | None
 
     def __post_init__(self) -> None:
         _require(self.context >= 128, f"context={self.context}", "128 or more")

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from jinja2 import Template, TemplateError
@@ -24,6 +25,10 @@ Message = dict[str, Any]
 
 RESULT, END_RESULT = "<tool_response>", "</tool_response>"
 ZERO_WIDTH_SPACE = "\u200b"
+TOOL_RULES = (
+    "Call a tool only when the caller asks for what it does. If a value that it needs is missing, "
+    "ask for it. If no tool fits, say that you cannot do it."
+)
 FRAMING_TOKENS = 5  # roughly what a template puts around one message
 
 
@@ -36,20 +41,41 @@ class Prompts:
         markers |= {"<think>", "</think>", CALL, END_CALL, RESULT, END_RESULT}
         self._marker = re.compile(f"(?=(?:{'|'.join(map(re.escape, markers))}))(.)")
 
+        self._system_end = ""
         self._shows_calls = True  # the probe must see what the template does unaided
         probe = self._probe()
         self._shows_calls = "probe_argument" in probe
         self.supports_tools = _supports_tools(probe)
+        self._stand_in = ChatRequest(ChatContext()).messages()[0]
+        self._may_open = self._shows_greeting()
+        # The token that closes a system turn which holds the tools, if none like it comes before.
+        head, _, rest = probe.partition("probe_description")
+        closers = [t.content for t in added if "end" in t.content and t.content not in head]
+        rest = rest.partition("Hello.")[0] if "Hello." in rest else ""
+        self._system_end = min(filter(rest.__contains__, closers), key=rest.index, default="")
 
-    def tokens(self, messages: list[Message], tools: Sequence[ToolSpec], limit: int) -> list[int]:
+    def tokens(self, request: ChatRequest, limit: int, *, small: bool = False) -> list[int]:
         """At most `limit` tokens, for which the oldest turns are left out."""
-        if len(prompt := self._encode(self._render(messages, tools))) <= limit:
-            return prompt
+        messages, tools, late = request.messages(), request.tools, ""
         system = messages[:1] if messages[0]["role"] == "system" else []
         turns = messages[len(system) :]
-        fixed = self._encode(self._render([*system, {"role": "user", "content": ""}], tools))
+        # A small model takes the stand-in for the caller's words, and most templates need none.
+        if small and self._may_open and len(turns) > 1 and turns[0] == self._stand_in:
+            del turns[0]
+        shared = request.fixed_prompt
+        if tools and shared and system and system[0]["content"].startswith(shared):
+            late = system[0]["content"].removeprefix(shared)
+            system = [{"role": "system", "content": shared}]
+        late += f"\n\n{TOOL_RULES}" if tools and small else ""
+
+        def encoded(turns: list[Message]) -> list[int]:
+            return self._encode(self._render(system + turns, tools, late))
+
+        if len(prompt := encoded(turns)) <= limit:
+            return prompt
+        fixed = encoded([{"role": "user", "content": ""}])
         for start in self._starts(turns, room=max(limit - len(fixed), 2)):
-            if len(prompt := self._encode(self._render(system + turns[start:], tools))) <= limit:
+            if len(prompt := encoded(turns[start:])) <= limit:
                 return prompt
         raise ModelError(
             f"The instructions, tools and latest turn come to {len(prompt)} tokens, and the local "
@@ -81,18 +107,25 @@ class Prompts:
     def _encode(self, text: str) -> list[int]:
         return list(self._tokenizer.encode(text, add_special_tokens=False).ids)
 
-    def _render(self, messages: list[Message], tools: Sequence[ToolSpec]) -> str:
+    def _render(self, messages: list[Message], tools: Sequence[ToolSpec], late: str = "") -> str:
+        """`late` is the end of the system prompt. Where the template allows, it follows the tools,
+        which are then not read again for each caller's memory or each change of the time."""
+        if late and not self._system_end:
+            first = messages[0]["role"] == "system"
+            text = messages[0]["content"] + late if first else late.lstrip()
+            messages, late = [{"role": "system", "content": text}, *messages[first:]], ""
         shown = [self._as_text(_with_parsed_arguments(message)) for message in messages]
         if not self._shows_calls:
             shown = [_spelled_out(message) for message in shown]
-        functions = self._as_text([tool.as_function() for tool in tools])
+        functions = self._as_text([_plain(tool).as_function() for tool in tools])
         try:
-            return self._template.render(messages=shown, tools=functions or None)
+            text = self._template.render(messages=shown, tools=functions or None)
         except (TemplateError, TypeError) as error:
             raise ModelError(
                 f"The model's chat template refused the conversation: {error}. "
                 "Name another model, or pass local.LLM(chat_template=...)."
             ) from error
+        return text.replace(self._system_end, self._as_text(late) + self._system_end, 1)
 
     def _as_text(self, value: Any) -> Any:
         """Break up whatever the tokenizer or the template would take for a control token."""
@@ -101,6 +134,13 @@ class Prompts:
         if isinstance(value, dict):
             return {self._as_text(key): self._as_text(item) for key, item in value.items()}
         return [self._as_text(item) for item in value] if isinstance(value, list) else value
+
+    def _shows_greeting(self) -> bool:
+        turns = [{"role": "assistant", "content": "probe"}, {"role": "user", "content": "Hello."}]
+        try:
+            return "probe" in self._render(turns, ())
+        except ModelError:
+            return False
 
     def _probe(self) -> str:
         call = ToolCall("probe", '{"value": "probe_argument"}')
@@ -112,6 +152,12 @@ class Prompts:
             return self._render(ChatRequest(chat).messages(), [tool])
         except ModelError:
             return ""
+
+
+def _plain(tool: ToolSpec) -> ToolSpec:
+    """Without the keyword that forbids other arguments, which the grammar sees to."""
+    kept = {k: v for k, v in tool.parameters.items() if (k, v) != ("additionalProperties", False)}
+    return replace(tool, parameters=kept)
 
 
 def _supports_tools(probe: str) -> bool:

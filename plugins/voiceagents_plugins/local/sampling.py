@@ -20,6 +20,11 @@ def sample(scores: NDArray[np.float32], sampling: Sampling, random: np.random.Ge
     return int(best[np.searchsorted(nucleus, random.random() * nucleus[-1])])
 
 
+def chance(scores: NDArray[np.float32], token: int) -> float:
+    weights = np.exp(scores - scores.max())
+    return float(weights[token] / weights.sum())
+
+
 def is_looping(tokens: list[int]) -> bool:
     """Whether the end is one run of tokens three times over.
 

@@ -23,7 +23,8 @@ class Vocabulary:
             listed = settings.get("eos_token_id")
             ends.update(listed if isinstance(listed, list) else [listed])
         self.ends: list[int] = sorted(ends - {None})
-        self.silent = {
+        self.call: int | None = self.tokenizer.token_to_id(CALL)
+        self.silent = set(self.ends) | {
             number
             for number, token in self.tokenizer.get_added_tokens_decoder().items()
             if token.special and token.content not in (*MARKERS, CALL)

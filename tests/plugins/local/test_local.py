@@ -243,9 +243,8 @@ async def test_a_model_without_a_tool_template_refuses_tools_with_the_cure(llm):
     assert not llm.supports_tools
 
 
-async def test_a_tool_is_shown_called_and_answered_through_the_template(script, read, monkeypatch):
-    llm = local.LLM(MODEL, chat_template=TOOL_TEMPLATE)
-    monkeypatch.setattr(writer, "CALL", "a tag that never comes")  # so no grammar takes over
+async def test_a_tool_is_shown_called_and_answered_through_the_template(script, read):
+    llm = local.LLM(MODEL, chat_template=TOOL_TEMPLATE, checks=False)
     script('Wait.<tool_call>{"name": "weather", "arguments": {"city": "Åre"}}</tool_call>')
     *said, call, usage = await outputs(llm, request("Snow?", tools=(WEATHER,), max_tokens=99))
     assert llm.supports_tools and "Look outside." in read()

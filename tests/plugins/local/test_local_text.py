@@ -41,7 +41,7 @@ def tokenizer():
 
 def prompt(tokenizer, source, items, tools=(), limit=1000):
     prompts = Prompts(compile_template(source, {}), tokenizer)
-    tokens = prompts.tokens(ChatRequest(ChatContext(items)).messages(), tools, limit)
+    tokens = prompts.tokens(ChatRequest(ChatContext(items), tuple(tools)), limit)
     assert len(tokens) <= limit
     return tokenizer.decode(tokens, skip_special_tokens=False)
 

@@ -1,0 +1,108 @@
+"""A writer that looks over a small model's tool calls and clauses before it passes them on."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache
+from itertools import takewhile
+from typing import Any
+
+from voiceagents import ChatContext, ChatRequest, Progress
+from voiceagents_plugins.local.claims import CLAUSE_END, Claims
+from voiceagents_plugins.local.conversation import Conversation, words
+from voiceagents_plugins.local.convert import Floats
+from voiceagents_plugins.local.grounding import Grounds
+from voiceagents_plugins.local.reader import Steps
+from voiceagents_plugins.local.sampling import chance, is_looping
+from voiceagents_plugins.local.writer import Writer
+
+# The chances at which a call is written, for the checks to judge. They are low because speech has
+# many ways to begin, and a call has one.
+WORTH_TRYING = 0.15
+WORTH_TRYING_AFTER_A_QUESTION = 0.05
+WORTH_TRYING_IF_CLAIMED = 0.02
+ASK = "You do not know the {} yet. Ask the user for it."
+
+
+class CheckedWriter(Writer):
+    """`render` gives the prompt of any request. The other arguments are those of a `Writer`."""
+
+    def __init__(self, render: Callable[[ChatRequest], list[int]], *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._render = render
+        blank = cache(lambda: render(_without_conversation(self._request)))
+        self._grounds = Grounds(self._request, self._reader.another(), blank)
+        self._claims = Claims(self._request)
+        conversation = Conversation(self._request)
+        self._answers_caller = not conversation.calls_this_turn
+        self._worth_trying = WORTH_TRYING_AFTER_A_QUESTION if conversation.asked else WORTH_TRYING
+        self._chance_of_calling = 0.0
+
+    def _go_on(self, scores: Floats) -> Steps[None]:
+        token, call = self._sample(scores), self._vocabulary.call
+        if self._may_call and call is not None and self._answers_caller and not self.written:
+            self._chance_of_calling = chance(scores, call)
+            token = call if self._chance_of_calling >= self._worth_trying else token
+        if token == call:
+            yield from self._try_call(chance(scores, token))
+        elif self._request.output_schema and not self.written:
+            yield from self._write_json()
+        else:
+            yield from self._say_clause(token)
+
+    def _try_call(self, chance_of_calling: float) -> Steps[bool]:
+        """True if the call was made, or the model has been told to ask for what it lacks."""
+        call = yield from self._write_call()
+        if not call.whole:
+            yield from self._pass_on(call.tokens)
+            return True
+        missing = []
+        if self._grounds.is_wanted(call, chance_of_calling):
+            (name, arguments), invented = call.function, (yield from self._grounds.invented(call))
+            missing = [key for key in self._grounds.required(name) if key in invented]
+            if not missing:
+                given = {key: value for key, value in arguments.items() if key not in invented}
+                yield from self._pass_on(call.with_arguments(given) if invented else call.tokens)
+                return True
+        self._may_call, self.ended = False, self._called
+        if missing:
+            self._prompt = self._render(_asking_for(missing, self._request))
+        return bool(missing)
+
+    def _say_clause(self, token: int) -> Steps[None]:
+        """It is held until it is whole, which costs no time: a voice waits for as much."""
+        vocabulary, clause = self._vocabulary, [token]
+        while not self._is_whole(clause):
+            yield [] if self.written else [Progress()]
+            if (token := self._sample((yield from self._scores(*clause)))) == vocabulary.call:
+                break
+            clause.append(token)
+        announces_call = self._called or token == vocabulary.call
+        correction = None if announces_call else self._claims.correction(vocabulary.decode(clause))
+        if not correction:
+            yield from self._pass_on(clause)
+            if token == vocabulary.call:
+                yield from self._try_call(self._chance_of_calling)
+            return
+        # The model takes the deed for due, so the call that it passed over may well be right.
+        likely = self._may_call and self._chance_of_calling >= WORTH_TRYING_IF_CLAIMED
+        if not (likely and (yield from self._try_call(self._chance_of_calling))):
+            yield from self._pass_on(vocabulary.encode(f" {correction}"))
+            self.ended = True
+
+    def _is_whole(self, clause: list[int]) -> bool:
+        if len(clause) >= self._room or clause[-1] in self._vocabulary.ends or is_looping(clause):
+            return True
+        return bool(CLAUSE_END.search(self._vocabulary.decode(clause[-1:])))
+
+
+def _without_conversation(request: ChatRequest) -> ChatRequest:
+    chat = ChatContext(takewhile(lambda item: getattr(item, "role", "") == "system", request.chat))
+    chat.add("user", "Hello.")
+    return replace(request, chat=chat)
+
+
+def _asking_for(missing: list[str], request: ChatRequest) -> ChatRequest:
+    wanted = " and ".join(" ".join(words(key)) for key in missing)
+    chat = ChatContext(request.chat)
+    chat.add("system", ASK.format(wanted))
+    return replace(request, chat=chat)

@@ -1,0 +1,89 @@
+"""Finds where a small model says, in English, that it has acted or is about to.
+
+Such a model answers "Cancel my order" with "Your order has been cancelled" and calls nothing.
+"""
+
+import re
+
+from voiceagents import ChatRequest
+from voiceagents_plugins.local.conversation import Conversation, words
+
+CANNOT = "Sorry, I can't do that."
+NOT_YET = "I have not done that yet."
+FAILED = "Sorry, that did not go through."
+UNSURE = "Sorry, I can't confirm that."
+
+_PAST = (
+    r"(?:\w+[^e\W]ed|sent|set|made|put|done|paid|taken|took|left|sold|bought|told|written|wrote"
+    r"|given|gave|frozen|froze|reset|shut|held|kept|built|begun)"
+)
+_ADVERBS = r"(?: (?:just|now|already|also|all|\w+ly|gone ahead and|go ahead and))*"
+_NO_DEED = (
+    r"(?:be|need|have|help|assist|do|try|know|wait|ask|require|explain|tell|say|think|see|hold"
+    r"|miss|want|wonder|hope|hoping|feel|speak|talk|listen|hear|work|ask|look(?:ing)? forward"
+    r"|having|repeat|clarify|understand|misunderstood|mention|notice|not|never|only|love|like)"
+)
+_STATE = r"(?:interest|locat|clos|allow|concern|worri|call|bas|us)ed"
+_CLAIMS = re.compile(
+    rf"\b(?:I|we)(?:'ve| have)?{_ADVERBS} (?!{_NO_DEED}(?:e?d)?\b)({_PAST})\b"
+    rf"|\b(?:I'm|I am|we're|we are){_ADVERBS} (?!{_NO_DEED}(?:ing)?\b|going\b)(\w+ing)\b"
+    rf"|\b(?:I'll|I will|we'll|we will|let me|I'm going to){_ADVERBS}+ (?!{_NO_DEED}\b)(\w+)"
+    rf"|(?:\b(?:has|have)|'s|'ve){_ADVERBS} been{_ADVERBS} ({_PAST})\b"
+    rf"|\b(?:your [\w ]+? (?:is|are|was|were|will be)|you're|you are|(?:it|that)(?:'s| is))"
+    rf"{_ADVERBS}(?: being)? (?!{_STATE})({_PAST})\b"
+    rf"|\b(?:is|are) now ({_PAST}|on|off)\b"
+    rf"|\b(?:is|are) on (?:its|the|their) (way)\b"
+    rf"|^\W*(done|all set|booked|transferring|connecting|playing|sending)\b",
+    re.IGNORECASE,
+)
+_CONDITION = re.compile(r"\b(?:if|once|when|whether|after|before|until|so that)\b", re.IGNORECASE)
+_TO_THE_CALLER = re.compile(r"\b(?:you|your|it|that)\b", re.IGNORECASE)
+CLAUSE_END = re.compile(r"[,.;:!?\n]\W*$")
+
+
+class Claims:
+    def __init__(self, request: ChatRequest) -> None:
+        self._tools = request.tools
+        self._conversation = Conversation(request)
+
+    def correction(self, clause: str) -> str | None:
+        """What to say in place of a clause that claims more than the conversation shows."""
+        clause = clause.replace("\u2019", "'")
+        claim = _CLAIMS.search(clause)
+        if not claim or "?" in clause or _CONDITION.search(clause[: claim.start()]):
+            return None
+        if not (self._tools or _TO_THE_CALLER.search(clause)):
+            return None  # an agent with no tools may be telling a story
+        conversation, verb = self._conversation, claim[claim.lastindex or 0]
+        done = [(call, result) for call, result in conversation.calls if not result.is_error]
+        shown = " ".join(f"{call.name} {call.arguments} {result.output}" for call, result in done)
+        has_tool = any(_has(" ".join(words(tool.name)[:1]), verb) for tool in self._tools)
+        if outcomes := [result.is_error for _, result in conversation.calls_this_turn]:
+            if all(outcomes):
+                told = " ".join(result.output for _, result in conversation.calls_this_turn)
+                return None if _is_quoted(claim[0], told) else FAILED
+            return NOT_YET if has_tool and not _has(shown, verb) else None
+        if _is_quoted(verb, " ".join(conversation.notes)) and not has_tool:
+            return None
+        if _has(shown, verb) and not self._is_about_news(clause, shown):
+            return None
+        return NOT_YET if has_tool else UNSURE if done else CANNOT
+
+    def _is_about_news(self, clause: str, shown: str) -> bool:
+        """It names something that the caller has only now brought up."""
+        *earlier, latest = self._conversation.turns or [""]
+        new = set(words(latest)) - set(words(" ".join([*earlier, shown])))
+        return any(len(word) > 4 or word.isdigit() for word in new & set(words(clause)))
+
+
+def _is_quoted(phrase: str, text: str) -> bool:
+    return f" {' '.join(words(phrase))} " in f" {' '.join(words(text))} "
+
+
+def _has(text: str, verb: str) -> bool:
+    """In any of its regular forms."""
+    return _stem(verb.casefold()) in map(_stem, words(text))
+
+
+def _stem(word: str) -> str:
+    return re.sub(r"(.)\1$", r"\1", re.sub(r"(?<=...)(?:ing|ed|es|e|s)$", "", word))

@@ -1,0 +1,53 @@
+"""What a request shows to have been said and done, for the checks on a small model."""
+
+import re
+
+from voiceagents import ChatMessage, ChatRequest, ToolCall, ToolResult
+
+SHORTEST_RUN = 4  # characters that are unlikely to turn up by chance across words
+_TODAY = re.compile(r"^Today(?:'s date)? is .*", re.MULTILINE)
+
+
+def words(text: str) -> list[str]:
+    """Also those of `snake_case` and `camelCase`, and with digits apart from letters."""
+    return re.findall(r"\d+|[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).casefold())
+
+
+class Conversation:
+    def __init__(self, request: ChatRequest) -> None:
+        made = {item.id: item for item in request.chat if isinstance(item, ToolCall)}
+        self.calls: list[tuple[ToolCall, ToolResult]] = []
+        self.calls_this_turn: list[tuple[ToolCall, ToolResult]] = []
+        self.notes: list[str] = []
+        """Instructions and guidance."""
+        self.turns: list[str] = []
+        """The caller's."""
+        self.asked = False
+        """The agent's last words were a question, and not its greeting."""
+        for item in request.chat:
+            if isinstance(item, ToolResult) and item.call_id in made:
+                self.calls.append((made[item.call_id], item))
+                self.calls_this_turn.append(self.calls[-1])
+            elif isinstance(item, ChatMessage) and item.role == "user":
+                self.turns.append(item.text)
+                self.calls_this_turn = []
+            elif isinstance(item, ChatMessage) and item.role == "system":
+                self.notes.append(item.text)
+            elif isinstance(item, ChatMessage):
+                self.asked = bool(self.turns) and "?" in item.text
+        results = (result.output for _, result in self.calls)
+        self._said = words(" ".join([*self.turns, *results]))
+        notes = " ".join(self.notes)
+        # The date is in every prompt, so it is a small model's first guess at any date.
+        if {"today", "tonight", "tomorrow"}.isdisjoint(self._said):
+            notes = _TODAY.sub("", notes)
+        self._given = words(notes) + self._said
+
+    def touches(self, text: str) -> bool:
+        """Whether it shares a word of some length with what the caller or a tool has said."""
+        return any(len(word) >= SHORTEST_RUN and word in self._said for word in words(text))
+
+    def gives(self, value: str) -> bool:
+        """Whether the caller, a tool or the instructions have it, however it is spaced."""
+        wanted = "".join(words(value))
+        return wanted in ("".join(self._given) if len(wanted) >= SHORTEST_RUN else self._given)
