@@ -137,7 +137,7 @@ async def test_one_dear_call_does_not_cap_the_crowd_that_follows(world):
 async def test_what_calls_really_cost_is_learnt_for_the_next_burst(world, cost, least, most):
     async with world(call_cost=cost) as server:
         await server.burst(70)
-        await server.talk(3)
+        await server.talk(8)
         await server.hang_up()
         await asyncio.sleep(20)
         assert least <= await server.burst(160) <= most

@@ -355,3 +355,11 @@ async def test_the_excuse_gives_way_to_an_answer_that_is_ready(delay):
     )
     assert excuses == 1
     assert excused - unhindered < 450
+
+
+@on_virtual_time
+async def test_a_provider_that_fails_while_only_thinking_is_replaced_by_the_next():
+    thinker = ScriptedLLM({"": [Progress(), 0.5, OSError("down")]})
+    async with Simulation(Agent(), llm=Fallback([thinker, ScriptedLLM({"": "Spare."})])) as call:
+        await call.ask("hello")
+    assert call.transcript[-1] == ("assistant", "Spare.")

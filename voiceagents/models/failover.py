@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Callable
 from typing import Self
 
 from voiceagents.audio import AudioFrame
-from voiceagents.chat import ChatRequest, TokenUsage, Truncated
+from voiceagents.chat import ChatRequest, Progress, TokenUsage, Truncated
 from voiceagents.errors import ModelError
 from voiceagents.models.call_copies import CallCopies
 from voiceagents.models.continuous import STTStream, Transcripts
@@ -24,7 +24,23 @@ class FailoverLLM(LLM):
         self.small = all(llm.small for llm in providers.loaded)
         self.supports_tools = all(llm.supports_tools for llm in providers.loaded)
 
-    def generate(self, request: ChatRequest) -> AsyncIterator[LLMOutput]:
+    async def generate(self, request: ChatRequest) -> AsyncIterator[LLMOutput]:
+        """A provider that fails while it is only thinking has said nothing, so the next is asked."""
+        for others in reversed(range(len(self._providers.loaded))):
+            thought = said = False
+            try:
+                async with closing(self._race(request)) as outputs:
+                    async for output in outputs:
+                        thought |= isinstance(output, Progress)
+                        said |= not isinstance(output, Progress | TokenUsage)
+                        yield output
+            except ModelError:
+                if said or not (thought and others):
+                    raise
+            else:
+                return
+
+    def _race(self, request: ChatRequest) -> AsyncIterator[LLMOutput]:
         async def from_first_useful(llm: LLM) -> AsyncIterator[LLMOutput]:
             useful = False
             async with closing(llm_request(llm, llm.generate(request))) as outputs:

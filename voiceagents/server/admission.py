@@ -24,6 +24,7 @@ READY = "ready"
 # In seconds.
 TICK = 0.25
 RECENT = 5.0  # over which use of the processor is averaged
+LULL = 30.0  # for which calls must be cheaper before that is believed
 FORGET = 600.0  # over which a cost that is not seen again goes back to its first guess
 LATE = 0.1  # for which the event loop, or a job for an embedded model, may usually wait
 TURN_EVERY = 10.0  # in a conversation
@@ -63,8 +64,10 @@ class _ProcessorCost:
         self._cost = _towards(self._cost, self._guess, seconds / FORGET)
         # A few calls cost far more each than many do, and new ones less than they will.
         if (proven := min(self._calls, calls - unproven)) >= 1:
-            weight = seconds * min((proven / CROWD) ** 2, 1 / RECENT)
-            self._cost = _towards(self._cost, self._used / self._calls, weight)
+            seen = self._used / self._calls
+            quickest = RECENT if seen > self._cost else LULL
+            weight = seconds * min((proven / CROWD) ** 2, 1 / quickest)
+            self._cost = _towards(self._cost, seen, weight)
 
     def capacity(self, cores: float) -> float:
         most = BUSIEST * cores
