@@ -1,18 +1,20 @@
 """Memory, threads, descriptors and tasks over many calls, then over one long call.
 
-Silero, Smart Turn, Whisper and Piper are real, and the LLM is scripted. Time is virtual, so the
-waits between turns cost nothing.
+Silero, Smart Turn, Whisper and Piper are real, and the LLM is scripted. Guardrails check both sides,
+and the store records each call with its audio. Time is virtual, so the waits between turns cost
+nothing.
 """
 
 import argparse
 import asyncio
 import gc
 import logging
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import psutil
 
-from voiceagents import Agent, AudioFrame, ToolResult, VoiceApp, handoff
+from voiceagents import Agent, AudioFrame, SensitiveNumbers, Store, ToolResult, Verdict, VoiceApp, handoff
 from voiceagents.testing import ScriptedLLM, Simulation, call_tool, on_virtual_time
 from voiceagents_plugins import piper, silero, smart_turn, whisper
 
@@ -36,14 +38,17 @@ def look_up():
     return "free"
 
 
+def no_promises(text):
+    return Verdict.block("a promise") if "guarantee" in text else None
+
+
 def respond(request):
     if request.tools and not isinstance(request.chat[-1], ToolResult):
         return call_tool(request.tools[0].name)
     return "Yes, we do."
 
 
-@on_virtual_time
-async def main():
+async def soak(store):
     voice = piper.TTS()
     models = {
         "vad": silero.VAD(),
@@ -52,7 +57,12 @@ async def main():
         "turn_detector": smart_turn.TurnDetector(),
     }
     question = AudioFrame.join([frame async for frame in voice.synthesize("Do you have a table?")])
-    app = VoiceApp(Agent(tools=handoff(Agent(tools=look_up))))
+    checks = {
+        "input_guardrails": [SensitiveNumbers(), no_promises],
+        "output_guardrails": [SensitiveNumbers(), no_promises],
+    }
+    agent = Agent(tools=handoff(Agent(tools=look_up, **checks)), **checks)
+    app = VoiceApp(agent, observers=[store.recorder(audio=True)], after_call=lambda call: None)
     for number in range(1, args.calls + 1):
         async with Simulation(app, llm=ScriptedLLM(respond), **models) as call:
             await call.play(question)
@@ -76,6 +86,14 @@ async def main():
             report(f"{call.now / 60:.0f} minutes into a call")
     print(len(call.transcript), "messages")
     report("after it")
+
+
+@on_virtual_time
+async def main():
+    with TemporaryDirectory() as folder:
+        async with Store(f"sqlite:///{folder}/soak.db") as store:
+            await soak(store)
+            print(len(await store.calls.list(limit=args.calls + 2)), "calls recorded")
 
 
 logging.basicConfig()

@@ -27,8 +27,9 @@ async def give_up_on(function, begun, times):
     await asyncio.sleep(0)
 
 
-async def test_a_stuck_function_is_refused_at_its_limit_until_its_uses_return(release, monkeypatch):
-    monkeypatch.setattr(threads, "MOST_STUCK", 3)
+@pytest.mark.parametrize("limit", ["MOST_STUCK", "MOST_RUNNING"])
+async def test_a_stuck_function_is_refused_until_its_uses_return(release, monkeypatch, limit):
+    monkeypatch.setattr(threads, limit, 3)
     begun = threading.Semaphore(0)
 
     def for_one_call():
@@ -52,7 +53,7 @@ async def test_a_stuck_function_is_refused_at_its_limit_until_its_uses_return(re
     await eventually(works)
 
 
-async def test_uses_that_are_awaited_have_no_limit_and_do_not_wait_for_each_other(monkeypatch):
+async def test_uses_that_are_awaited_are_not_stuck_and_do_not_wait_for_each_other(monkeypatch):
     monkeypatch.setattr(threads, "MOST_STUCK", 3)
     together = threading.Barrier(300, timeout=60)
     places = await asyncio.gather(*(invoke(together.wait) for _ in range(300)))

@@ -11,6 +11,7 @@ from queue import Empty, SimpleQueue
 from typing import Any
 
 MOST_STUCK = 128  # uses of one function that still run though nobody waits for them
+MOST_RUNNING = 1000  # of one function in all, so that it cannot use up the system's threads
 LINGER = 10.0  # seconds for which a thread waits for another job
 
 
@@ -48,19 +49,23 @@ class Threads(ThreadPoolExecutor):
         self._idle: list[SimpleQueue[_Job]] = []
         self._abandoned: set[_Job] = set()
         self._stuck = Counter[Hashable]()
+        self._running = Counter[Hashable]()
 
     def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
         job = _Job(partial(fn, *args, **kwargs), self._abandon)
         with self._lock:
-            if self._stuck[job.function] >= MOST_STUCK:
+            running = self._running[job.function]
+            if self._stuck[job.function] >= MOST_STUCK or running >= MOST_RUNNING:
                 raise RuntimeError(
-                    f"{job.name} was not run, as {MOST_STUCK} earlier uses of it have not "
+                    f"{job.name} was not run, as {running} earlier uses of it have not "
                     "returned. Give whatever it waits for a time-out."
                 )
             inbox = self._idle.pop() if self._idle else None
         if inbox is None:
             inbox = SimpleQueue()
             threading.Thread(None, self._serve, "voiceagents", [inbox], daemon=True).start()
+        with self._lock:
+            self._running[job.function] += 1
         inbox.put(job)
         return job
 
@@ -94,6 +99,7 @@ class Threads(ThreadPoolExecutor):
             except BaseException as error:
                 job.set_exception(error)
         with self._lock:
+            self._running -= Counter([job.function])
             if job in self._abandoned:
                 self._abandoned.remove(job)
                 self._stuck -= Counter([job.function])

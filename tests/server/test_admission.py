@@ -7,12 +7,12 @@ from dataclasses import dataclass
 import pytest
 
 from tests.support.web import FakeSocket
-from voiceagents import Agent, CallDetails, ServerLimits, VoiceApp, asgi_app
+from voiceagents import Agent, CallDetails, ServerLimits, VoiceApp, asgi_app, tool
 from voiceagents.models.worker import Worker
 from voiceagents.server import admission, machine
 from voiceagents.server.machine import Machine, Usage, usable_cores
 from voiceagents.server.refusals import Refused
-from voiceagents.testing import ScriptedLLM, on_virtual_time
+from voiceagents.testing import ScriptedLLM, call_tool, on_virtual_time
 
 MEASURES_LOAD = True
 
@@ -38,7 +38,7 @@ class World:
 
     def answer(self, request):
         self.busy_seconds += self.turn_cost
-        return "Fine."
+        return call_tool(request.tools[0].name) if request.tools else "Fine."
 
     async def burst(self, count):
         """How many more are let in."""
@@ -71,12 +71,12 @@ class World:
 @pytest.fixture
 def world(monkeypatch):
     @asynccontextmanager
-    async def running(after_call=None, admits=True, **facts):
+    async def running(after_call=None, admits=True, tools=(), **facts):
         self = World(**facts)
         monkeypatch.setattr(admission, "Machine", lambda: self)
         monkeypatch.setattr(Worker, "in_use", lambda: [self])
         silent = dict.fromkeys(["vad", "stt", "tts", "turn_detector"])
-        app = VoiceApp(Agent(), llm=ScriptedLLM(self.answer), after_call=after_call, **silent)
+        app = VoiceApp(Agent(tools=tools), llm=ScriptedLLM(self.answer), after_call=after_call, **silent)
         limits = ServerLimits(silent_seconds=3600, dead_line_seconds=3600)
         self.server, self.calls = asgi_app(app, limits=limits, metrics=False, admission=admits), {}
         async with self.server.lifespan():
@@ -201,6 +201,25 @@ async def test_a_phone_call_that_has_rung_keeps_its_place_for_a_while(world):
         assert await server.burst(1) == 0
         await asyncio.sleep(11)
         assert await server.burst(1) == 1
+
+
+@on_virtual_time
+async def test_a_write_that_hangs_holds_neither_a_place_nor_the_shutdown(world):
+    @tool(timeout=None)
+    async def pay():
+        await asyncio.Event().wait()
+
+    told, now = [], asyncio.get_running_loop().time
+    async with world(told.append, tools=pay, cores=2, turn_seconds=600) as server:
+        await server.burst(1)
+        await server.talk(1)
+        next(iter(server.calls)).hang_up()
+        await asyncio.sleep(1)
+        assert await server.burst(1) == 1
+        began = now()
+        await server.server.drain(1)
+        assert now() - began == pytest.approx(21, abs=0.5)
+    assert sorted(call.reason for call in told) == ["hang_up", "shutdown"]
 
 
 @on_virtual_time

@@ -20,6 +20,7 @@ from voiceagents.session.app import VoiceApp
 from voiceagents.transports.base import CallDetails
 
 PROMISE_SECONDS = 10.0  # for which a place is kept for a phone call that has rung
+LAST_WRITES = 20.0  # seconds after a drain's deadline, for tools that are still running
 
 logger = logging.getLogger("voiceagents")
 
@@ -37,7 +38,7 @@ class Status:
 
 class Switchboard:
     def __init__(self, app: VoiceApp, settings: Settings, processes: int = 1) -> None:
-        self.lines: set[Line] = set()
+        self.lines: dict[Line, asyncio.Timeout | None] = {}  # each with the means to cut it off
         self._app = app
         self._limits = settings.limits
         self._measured = settings.admission
@@ -67,7 +68,8 @@ class Switchboard:
     def _taken(self) -> int:
         while self._promises and self._promises[0] < asyncio.get_running_loop().time():
             self._promises.popleft()
-        return len(self.lines) + len(self._promises)
+        # A call that is over, and only waits for a tool, keeps nobody out.
+        return sum(not line.ended for line in self.lines) + len(self._promises)
 
     @property
     def _refusal(self) -> Refusal | None:
@@ -125,17 +127,26 @@ class Switchboard:
             self._promises.popleft()
         else:
             self._check_room(line.details)
-        self.lines.add(line)  # before any other await, or two callers could take the last place
+        self.lines[line] = None  # before any other await, or two callers could take the last place
         self._empty.clear()
         try:
             await accept()
             async with asyncio.TaskGroup() as group:
                 group.create_task(line.carry(socket))
-                await line.run(self._app)
+                await self._run(line)
         finally:
-            self.lines.remove(line)
+            del self.lines[line]
             if not self.lines:
                 self._empty.set()
+
+    async def _run(self, line: Line) -> None:
+        try:
+            async with asyncio.timeout(None) as self.lines[line]:
+                await line.run(self._app)
+        except TimeoutError:
+            logger.error("Call %s was cut off at shutdown, with work unfinished.", line.details.id)
+        finally:
+            self.lines[line] = None
 
     def find(self, resume_key: str, caller: str | None) -> WebSocketLine:
         given = resume_key.encode(errors="replace")
@@ -155,8 +166,10 @@ class Switchboard:
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 await self._empty.wait()
-        for line in self.lines:
+        for line, cut_off in self.lines.items():
             line.end(Refusal.SHUTDOWN)
+            if cut_off and cut_off.when() is None:
+                cut_off.reschedule(asyncio.get_running_loop().time() + LAST_WRITES)
         await self._empty.wait()
         self._admission.stop()
         await self._app.finish()

@@ -18,6 +18,7 @@ from voiceagents_plugins.livekit.transport import RoomTransport
 
 REPORT_EVERY = 2.5  # seconds
 ASSIGNMENT_WAIT = 10.0  # seconds for which an accepted offer keeps its place
+LAST_WRITES = 20.0  # seconds after a drain's deadline, for tools that are still running
 CALLER_TIMEOUT = 300.0  # seconds
 FULL_LOAD = 0.7  # the server offers nothing to workers that all report this much or more
 
@@ -65,6 +66,7 @@ class Worker:
         self._group = asyncio.TaskGroup()
         self._accepted: dict[str, float] = {}  # offers not yet assigned, and when each lapses
         self._calls: dict[str, RoomTransport] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
         self._stop_at: float | None = None
         self._changed = asyncio.Event()
         self.registered = self._dispatcher.registered
@@ -100,6 +102,10 @@ class Worker:
                     self._accepted.clear()
                     for transport in self._calls.values():
                         transport.end("shutdown")
+                if left <= -LAST_WRITES and self._tasks:
+                    logger.error("%d calls were cut off with work unfinished.", len(self._tasks))
+                    while self._tasks:
+                        self._tasks.pop().cancel()
                 with suppress(TimeoutError):
                     async with asyncio.timeout(left if 0 < left < REPORT_EVERY else REPORT_EVERY):
                         await self._changed.wait()
@@ -185,7 +191,8 @@ class Worker:
             url=assignment.url,
             metadata={"job": job.id, "job_metadata": job.metadata},
         )
-        self._group.create_task(self._hold(job, transport))
+        self._tasks.add(task := self._group.create_task(self._hold(job, transport)))
+        task.add_done_callback(self._tasks.discard)
 
     async def _hold(self, job: agent.Job, transport: RoomTransport) -> None:
         room, reason = job.room.name, "error"
