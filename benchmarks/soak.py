@@ -93,7 +93,7 @@ async def main():
     with TemporaryDirectory() as folder:
         async with Store(f"sqlite:///{folder}/soak.db") as store:
             await soak(store)
-            print(len(await store.calls.list(limit=args.calls + 2)), "calls recorded")
+            print((await store.calls.list()).total, "calls recorded")
 
 
 logging.basicConfig()

@@ -219,6 +219,8 @@ class SpeechQueue:
             self._asides.add(utterance)
         if direct:
             self.timer.apologising(utterance)
+        if direct:
+            self.timer.apologising(utterance)
         self.timer.time(utterance, stopwatch, self._state.scope.loop.time())
         excuse = filler and direct  # for a delay, so it must not add to it
         self.play(speech, active, utterance, filler=filler, before=before, gives_way=excuse)
