@@ -18,10 +18,7 @@ import threading
 from contextlib import redirect_stdout
 
 from voiceagents.cli import commands
-from voiceagents.cli.apps import add_app, chosen_app
-from voiceagents.cli.extras import observing
 from voiceagents.cli.output import Printer, log_to_terminal
-from voiceagents.cli.reload import SUPERVISED, supervise
 from voiceagents.errors import describe, loggable
 from voiceagents.threads import Threads
 
@@ -29,10 +26,10 @@ INTERRUPTED = 130
 LAST_SECONDS = 10.0  # for the process to end once its command has
 
 
-def make_parser() -> argparse.ArgumentParser:
+def make_parser(chosen: str | None = None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="voiceagents", description="Real-time voice agents.")
     parsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for name, module in commands.installed().items():
+    for name, module in commands.installed(chosen).items():
         command = parsers.add_parser(name, help=module.__doc__, description=module.__doc__)
         if hasattr(module, "run"):
             _add_run_options(command)
@@ -43,6 +40,8 @@ def make_parser() -> argparse.ArgumentParser:
 
 
 def _add_run_options(command: argparse.ArgumentParser) -> None:
+    from voiceagents.cli.apps import add_app
+
     add_app(command)
     add = command.add_argument
     add("--record", action="store_true", help="keep each call, with its audio, in the store")
@@ -54,7 +53,13 @@ def _add_run_options(command: argparse.ArgumentParser) -> None:
 async def _run(args: argparse.Namespace, printer: Printer) -> None:
     if not hasattr(args.command, "run"):
         await args.command.main(args)
-    elif args.reload and not os.getenv(SUPERVISED):
+        return
+    # Only now, as commands that take no app should not wait for these.
+    from voiceagents.cli.apps import chosen_app
+    from voiceagents.cli.extras import observing
+    from voiceagents.cli.reload import SUPERVISED, supervise
+
+    if args.reload and not os.getenv(SUPERVISED):
         await supervise(args.app)
     else:
         # asyncio's own few threads, which look up host names too, are soon all stuck in one tool.
@@ -86,7 +91,7 @@ def _new_loop() -> asyncio.AbstractEventLoop:
 
 
 def main() -> None:
-    args = make_parser().parse_args()
+    args = make_parser(*sys.argv[1:2]).parse_args()
     log_to_terminal(verbose=args.verbose)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a terminal may lack a caller's characters

@@ -6,18 +6,18 @@ through the front, and a process sees the caller's own address.
 
 import asyncio
 import json
-import logging
 import os
 import signal
 import socket
 from collections import deque
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from functools import partial
 from http import HTTPStatus
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from prometheus_client.multiprocess import mark_process_dead
 
@@ -35,8 +35,6 @@ REPORT_EVERY = 0.25
 SETTLE = 0.01  # for a connection to become a call, so that the next report counts it
 SILENT = 2.0  # without a report, after which a process is taken to be stuck
 RETRY = 0.05
-
-logger = logging.getLogger("voiceagents")
 
 
 @dataclass(eq=False)
@@ -177,7 +175,7 @@ async def _readable(connection: socket.socket) -> None:
 
 
 async def take_from_front(
-    board: Switchboard, adopt: Callable[[socket.socket], Awaitable[None]]
+    board: Switchboard, adopt: Callable[[socket.socket], Coroutine[Any, Any, None]]
 ) -> None:
     """A process's side: it adopts connections and reports its status, until the front is gone."""
     loop, arrived, taken = asyncio.get_running_loop(), asyncio.Event(), 0

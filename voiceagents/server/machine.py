@@ -29,9 +29,9 @@ def _quotas() -> Iterator[tuple[float, Path]]:
     paths = {Path("/")}  # a container sees its own group at the top
     with suppress(OSError):
         for line in OWN_CGROUP.read_text().splitlines():
-            _, controllers, path = line.split(":", 2)
+            _, controllers, own = line.split(":", 2)
             if not controllers or "cpu" in controllers.split(","):
-                paths |= {Path(path), *Path(path).parents}
+                paths |= {Path(own), *Path(own).parents}
     for path in paths:
         for top, names in [("", ["max"]), ("cpu", ["cfs_quota_us", "cfs_period_us"])]:
             folder = CGROUPS / top / path.relative_to("/")
@@ -84,6 +84,7 @@ class Machine:
         self.slowness = _slowness()
         """How long work takes here, if it takes 1 on the machine of our own measurements."""
         self._own = _own_cores()
+        self._group: Path | None
         self._quota, self._group = min(_quotas(), default=(math.inf, None))
         self._last = self._clocks()
 

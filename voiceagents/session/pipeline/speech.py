@@ -217,12 +217,10 @@ class SpeechQueue:
         utterance = self.utterance(active)
         if filler or direct:
             self._asides.add(utterance)
-        if direct:
-            self.timer.apologising(utterance)
-        if direct:
-            self.timer.apologising(utterance)
         self.timer.time(utterance, stopwatch, self._state.scope.loop.time())
         excuse = filler and direct  # for a delay, so it must not add to it
+        if excuse:
+            self.timer.apologising(utterance)
         self.play(speech, active, utterance, filler=filler, before=before, gives_way=excuse)
         if direct:
             utterance.write(text)
