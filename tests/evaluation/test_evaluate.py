@@ -289,13 +289,19 @@ async def test_sound_that_runs_dry_is_a_gap(timed, stall, gaps):
     assert result.turns[0].gaps == gaps and result.passed == (not gaps)
 
 
+class Remote(ScriptedLLM):
+    async def load(self):
+        await asyncio.wait_for(asyncio.Event().wait(), 5)
+
+
+@pytest.mark.parametrize("llm", [ScriptedLLM(SCRIPT), Remote(SCRIPT)], ids=["call", "load"])
 @on_virtual_time
-async def test_a_connection_is_refused_on_virtual_time():
+async def test_a_connection_is_refused_on_virtual_time(llm):
     near, far = socket.socketpair()
     with far:
         _, writer = await asyncio.open_connection(sock=near)
         with pytest.raises(ConfigError, match="network connection"):
-            await call("hello", {"says": "name"})
+            await call("hello", {"says": "name"}, restaurant(llm=llm))
         writer.close()
 
 

@@ -115,8 +115,10 @@ class Evaluation:
                 except VoiceAgentsError as error:
                     raise ConfigError(f"{place}, noise_file: {error}") from error
                 self._noises[scenario.noise_file] = noise
-        await self._load_models()
-        self._require_fitting_clock()
+        try:
+            await self._load_models()
+        finally:
+            self._require_fitting_clock()  # it explains a connection that timed out at once
 
     async def learn_names(self, scenarios: Sequence[Scenario]) -> None:
         self._scenarios = list(scenarios)
@@ -189,12 +191,15 @@ class Evaluation:
         jobs = settings.jobs or (1 if self._shares_cores and not is_virtual() else JOBS)
         calls = [(each, n) for each in scenarios for n in range(settings.repeat or each.repeat)]
         results: dict[tuple[str, int], CallResult] = {}
+        failed = 0
 
         async def work(queue: Iterable[tuple[Scenario, int]], bar: Any, alone: bool) -> None:
+            nonlocal failed
             for scenario, number in queue:
-                results[scenario.name, number] = await self._call(scenario, number, alone)
+                results[scenario.name, number] = result = await self._call(scenario, number, alone)
+                failed += not result.passed
                 self._require_fitting_clock()
-                bar.set_postfix(failed=sum(not r.passed for r in results.values()), refresh=False)
+                bar.set_postfix(failed=failed, refresh=False)
                 bar.update()
 
         hidden = None if settings.progress else True  # None: unless it is a terminal
