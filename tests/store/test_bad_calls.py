@@ -136,7 +136,7 @@ async def test_time_behind_an_apology_is_not_the_turns_wait():
     (turn,) = call.of(TurnMetricsEvent)
     ready = turn.stt_ms + turn.tools_ms + turn.llm_ms + turn.tts_ms
     assert turn.apology_ms == pytest.approx(turn.latency_ms - ready - turn.wait_ms, abs=1)
-    assert turn.wait_ms < 100
+    assert turn.wait_ms < 5 < turn.apology_ms
 
 
 @sqlite_only

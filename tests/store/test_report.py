@@ -52,6 +52,11 @@ async def test_the_page_needs_nothing_else_plays_and_shows_hostile_text_as_text(
         assert said == ["hello", "Good day.", HOSTILE + "\ufffd", HOSTILE, HOSTILE]
         counts = [await page.locator(what).count() for what in ("img", "script", "polygon", ".gap")]
         assert counts == [0, 1, 2, 2]
+        await page.set_viewport_size({"width": 900, "height": 300})
+        for scroll in (page.locator("dd a").click, page.locator("h1").scroll_into_view_if_needed):
+            await scroll()
+            assert 0 <= (await page.locator("audio").bounding_box())["y"] < 300
+        assert await page.locator("li:target .total").count() == 1
         await page.locator("li.agent button").last.click()
         position, duration = await page.evaluate(
             """async () => {

@@ -38,7 +38,7 @@ def _in_words(text: str) -> tuple[date, date]:
     if not any(letter.isalpha() or letter == ":" for letter in text):
         raise ValueError("3/4 is a day in March for some, and in April for others")
     settings = {"PREFER_DATES_FROM": "past", "PREFER_DAY_OF_MONTH": "first"}
-    parser = DateDataParser(["en"], settings={**settings, "RETURN_TIME_AS_PERIOD": True})  # type: ignore[arg-type]
+    parser = DateDataParser(["en"], settings={**settings, "RETURN_TIME_AS_PERIOD": True})
     found = parser.get_date_data(text)
     if not (moment := found.date_obj):
         raise ValueError(text)

@@ -109,8 +109,8 @@ def cost_of(used: ModelUsage, prices: Prices) -> float | None:
         "audio_seconds": used.audio_seconds,
         "input_audio_seconds": used.audio_seconds * (used.kind == "stt"),
     }
-    usage = genai_prices.Usage(**{name: count for name, count in counts.items() if count})
     try:
+        usage = genai_prices.Usage(**{name: count for name, count in counts.items() if count})
         found = genai_prices.calc_price(usage, model, provider_id=KNOWN_AS.get(provider, provider))
     except (LookupError, ValueError):  # it is not listed, or its counts do not add up
         return None

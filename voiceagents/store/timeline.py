@@ -12,7 +12,7 @@ STAGES = {
     "tools": "Tools",
     "llm": "LLM",
     "tts": "TTS",
-    "wait": "Turn wait",
+    "wait": "Wait",
     "apology": "Apology",
 }
 ENDINGS = {
@@ -49,7 +49,7 @@ class Item:
 
     @property
     def latency(self) -> Entry | None:
-        return self.gap and self.gap.metrics
+        return self.gap.metrics if self.gap else None
 
     @property
     def label(self) -> str:
