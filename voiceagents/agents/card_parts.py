@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from voiceagents.agents.digit_runs import NumberReader, Run
+from voiceagents.languages.numbers import NumberReader, Run
 from voiceagents.characters import UNSPACED
 from voiceagents.chat import ChatMessage
 from voiceagents.english_words import MONTHS
