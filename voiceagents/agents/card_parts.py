@@ -8,10 +8,10 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from voiceagents.languages.numbers import NumberReader, Run
 from voiceagents.characters import UNSPACED
 from voiceagents.chat import ChatMessage
 from voiceagents.english_words import MONTHS
+from voiceagents.languages.numbers import NumberReader, Run
 
 CARD_MASK = "[card number]"
 SHORTEST_CARD = 14

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar
 
+from voiceagents.agents.exits import Reason, TaskAbandoned
 from voiceagents.chat import ChatContext, ChatMessage
 from voiceagents.errors import ConfigError
 from voiceagents.models.protocols import Word
@@ -155,12 +156,16 @@ class AgentContext:
         return self.control.overrides.configure(self.agent, tools=by_name(tools))
 
     async def run_task(self, task: "AgentTask[T]") -> T:
-        """Give the task the floor until it has its result."""
+        """Give the task the floor until it has its result. It may raise `TaskAbandoned`."""
         return await self.control.run_task(task)
 
     def complete(self, result: object) -> None:
         """In an `AgentTask`: validate the result and give the floor back."""
         self.control.complete(self.agent, result)
+
+    def abandon(self, reason: Reason = "gave_up") -> None:
+        """In an `AgentTask`: give the floor back with no result, so that `run_task` raises."""
+        self.control.complete(self.agent, TaskAbandoned(reason))
 
     def report(self, source: str, error: Exception) -> None:
         """Log a failure and make it an `error` event. The call goes on."""

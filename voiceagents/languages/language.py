@@ -42,6 +42,10 @@ class Language:
     doubles: tuple[str, ...]
     """Words that double the digit after them."""
     number_words: Mapping[str, str]
+    task_phrases: Mapping[str, str]
+    """What the ready-made tasks say."""
+    task_words: Mapping[str, tuple[str, ...]]
+    """What tasks listen for, by kind. `(a|b|)` is a choice."""
     counting: tuple[str, ...] = ()
 
     # English needs none of these: its answers have a grammar, and names are written in it.

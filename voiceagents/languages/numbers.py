@@ -80,8 +80,8 @@ class NumberReader:
             for words, digits in language.numbers.items():
                 self._values |= {words: digits, _unaccented(words): digits}
             self._repeats = _REPEATS | dict.fromkeys(language.doubles, 2)
-            gap += f"|{_any_of((*language.hesitations, *language.backchannels))}"
-        self.part = rf"{_any_of([*self._values, *self._repeats], _SEVERAL)}|\d+"
+            gap += f"|{any_of((*language.hesitations, *language.backchannels))}"
+        self.part = rf"{any_of([*self._values, *self._repeats], _SEVERAL)}|\d+"
         self.gap = rf"(?:[\W_]|{gap}){{0,16}}"
         self._parts = re.compile(self.part, re.IGNORECASE)
         self._gaps = re.compile(self.gap, re.IGNORECASE)
@@ -137,7 +137,7 @@ def reader_for(language: Language = ENGLISH, others: tuple[Language, ...] = ()) 
     return NumberReader(language, [reader_for(each) for each in others if each is not language])
 
 
-def _any_of(phrases: Iterable[str], first: str = "(?!)") -> str:
+def any_of(phrases: Iterable[str], first: str = "(?!)") -> str:
     """A pattern for whole words, which tries the longest first."""
     longest = sorted(set(phrases), key=lambda phrase: (-len(phrase), phrase))
     unspaced = [re.escape(each) for each in longest if _UNSPACED.match(each)]

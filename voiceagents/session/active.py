@@ -8,14 +8,15 @@ from typing import Any
 
 from voiceagents.agents.agent import Agent
 from voiceagents.agents.context import AgentContext
+from voiceagents.agents.exits import TaskAbandoned
 from voiceagents.agents.guardrails import Guardrail
 from voiceagents.agents.options import Instructions
 from voiceagents.agents.prompt_builder import persona
 from voiceagents.agents.skills import Skill
-from voiceagents.agents.task import AgentTask
+from voiceagents.agents.task import STOP_ASKING, AgentTask
 from voiceagents.agents.templates import Prompt
 from voiceagents.chat import ChatMessage
-from voiceagents.errors import StopResponse, ToolError
+from voiceagents.errors import StopResponse
 from voiceagents.events import SIDES, Side
 from voiceagents.languages import Language, load
 from voiceagents.streams import invoke
@@ -61,6 +62,8 @@ class ActiveAgent:
         added = [skill for skill in changes.skills if skill not in agent.skills]
         self.instructions = changes.instructions
         self.tools: dict[str, Tool] = agent.all_tools(changes.tools, added)
+        if isinstance(agent, AgentTask) and self.tools:
+            self.tools.setdefault(STOP_ASKING.name, STOP_ASKING)
         self.skills = (*agent.skills, *added)
         self._guardrails = {side: agent.all_guardrails(side, added) for side in SIDES}
 
@@ -169,6 +172,9 @@ class ActiveAgent:
         if self._result and not self._result.done():
             self._result.set_result(value)
 
-    def abandon_task(self, reason: str) -> None:
+    def abandon_task(self, message: str) -> None:
+        self.fail_task(TaskAbandoned("ended", message=message))
+
+    def fail_task(self, error: Exception) -> None:
         if self._result and not self._result.done():
-            self._result.set_exception(ToolError(reason))
+            self._result.set_exception(error)

@@ -97,7 +97,7 @@ class Call:
         self.replies = ReplyRunner(
             state, self._stack, self.speech, apologies, policies, self.responder, on_result
         )
-        self._tasks = Tasks(state, self._stack, self.replies)
+        self._tasks = Tasks(state, self._stack, self.replies, self.speech, self.guard)
         self._turns = Turns(state, self.speech, self.replies, policies)
         self.input = UserInput(state, self.speech, apologies, self._turns, self.guard)
         self._watchdog = Watchdog(state, self.speech, apologies)

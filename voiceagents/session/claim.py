@@ -23,6 +23,9 @@ class ClaimedTurn:
     kept: asyncio.Future[str] = field(default_factory=asyncio.Future)
     """The words as the checks and the turn hook leave them."""
 
+    def unmask(self, words: str) -> None:
+        self.words = words
+
     def settle(self, text: str, *, refused: bool) -> None:
         if not self.kept.done():
             self.refused = refused
@@ -38,17 +41,36 @@ class TurnClaim:
         self.garbled = False  # speech after one of its turns could not be transcribed
         self._on_change = on_change
         self._overtaken_by: SpeechHandle | None = None
+        self._answered = False
+        self._confided: str | None = None
 
     def start_waiting(self) -> None:
         """The claimant has said its piece, and now it is for the caller to speak."""
         self.waiting = True
         self._on_change()
 
+    def stop_waiting(self) -> None:
+        self.waiting = False
+        self._on_change()
+
+    def begin_question(self) -> None:
+        self.garbled = self._answered = False
+
+    def confide(self, words: str) -> None:
+        """These are the real words of the next turn, which the rest of the call sees masked."""
+        self._confided = words
+
     def add(self, turn: ClaimedTurn) -> None:
+        if self._confided is not None:
+            turn.unmask(self._confided)
         self.turns.append(turn)
+        self._answered, self._confided = True, None
+
+    def take(self) -> ClaimedTurn:
+        return self.turns.pop(0)
 
     def lose_speech(self) -> None:
-        self.garbled = bool(self.turns)
+        self.garbled = self._answered
 
     def overtake(self, reply: SpeechHandle) -> None:
         """The reply to an earlier turn, whose hook was slow, comes after the claimant's words."""

@@ -9,7 +9,6 @@ from typing import Any
 from voiceagents.agents.agent import Agent
 from voiceagents.agents.checks import check_lists, check_options, check_tool_support
 from voiceagents.agents.delegation import Delegate, check_chain
-from voiceagents.agents.digit_runs import reader_for
 from voiceagents.agents.guardrails import Guardrail
 from voiceagents.agents.handoffs import instance
 from voiceagents.errors import ConfigError, describe
@@ -17,6 +16,7 @@ from voiceagents.events import SIDES
 from voiceagents.languages import AUTO, load, primary, with_files
 from voiceagents.languages.codes import locale_of, names
 from voiceagents.languages.language import OWN_FILES
+from voiceagents.languages.numbers import reader_for
 from voiceagents.loops import LoopLocal, at_loop_end
 from voiceagents.models.registry import Kind, ModelPool, Models
 from voiceagents.session.limits import Limits

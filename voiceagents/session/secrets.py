@@ -10,8 +10,10 @@ from voiceagents.audio import AudioFrame
 from voiceagents.languages.numbers import NumberReader, reader_for
 
 HIDDEN = "[hidden]"
+SHORTEST = 3  # digits, as in a security code
 GROUP = 4  # digits of a secret that give something away when a caller says them
 MORE_THAN_AN_ENDING = 6  # and when a tool does, as it may well name a card by its last four
+JUST_AFTER = 15.0  # seconds
 LAST_SOUND = 0.5  # seconds for which sound is still on its way when a secret task ends
 
 
@@ -38,8 +40,10 @@ class Secrets:
         finally:
             self.is_open, self.closed_at = False, self._now()
 
-    def remember(self, digits: str) -> None:
-        self._known.add(digits)
+    def remember(self, words: str) -> None:
+        """Even a try that was misheard, or was cut short, is close to the secret."""
+        runs = (self._reader or reader_for()).runs_in(words)
+        self._known.update(d for run in runs for d in run.readings if len(d) >= SHORTEST)
 
     def sound(self, frame: AudioFrame) -> AudioFrame:
         """What observers may have of either side's audio."""
@@ -50,6 +54,15 @@ class Secrets:
     def may_be_in(self, text: str) -> bool:
         """For words that are not final, and may be the first digits of a secret."""
         return self.is_open or bool(self._reader and self._reader.has_number(text))
+
+    def screen(self, text: str, began: float, moved_on_at: float | None) -> str:
+        """What the call may know of a turn. `moved_on_at` is when the last speech that the caller
+        heard to its end began: until there is one, any digit may be the rest of the secret."""
+        if self.is_open or began <= self.closed_at:
+            return HIDDEN
+        moved_on = moved_on_at is not None and moved_on_at >= self.closed_at
+        just_after = not moved_on and began < self.closed_at + JUST_AFTER
+        return self.without_numbers(text) if just_after else self.masked(text)
 
     def without_numbers(self, text: str) -> str:
         return self._masked(text, lambda digits: True)

@@ -46,6 +46,11 @@ class Blanker:
         self._heard_at = now
         before, self._scored = self._heard, self._given
         self._given = self._heard = before + seconds
+        if screened and not self._screened:  # what the caller has begun to say is screened too
+            since = self._open.start if self._open else self._next_start
+            self._passed = [
+                (start, min(end, since)) for start, end in self._passed if start < since
+            ]
         if self._open:
             screened = self._open.screened = self._open.screened or screened
         self._screened = screened
@@ -102,8 +107,8 @@ class Blanker:
     def _undecided_from(self) -> float:
         if self._closed:
             return math.inf
-        turns = (turn.start for turn in (*self._committed, self._open) if turn and turn.screened)
-        return min([*turns, self._next_start if self._screened else math.inf])
+        turns = (turn.start for turn in self._committed if turn.screened)
+        return min([*turns, self._open.start if self._open else self._next_start])
 
     def _blanked(self, run: Run) -> Run:
         first, samples = self._released, bytearray(len(run.samples))

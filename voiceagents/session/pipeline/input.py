@@ -1,12 +1,14 @@
 """What the caller does: it carries out the turn machine's commands, and takes text and keys."""
 
 from collections.abc import AsyncIterator, Sequence
+from dataclasses import replace
 from functools import partial
+from typing import TypeVar
 
 from voiceagents.audio import AudioFrame
 from voiceagents.chat import ChatMessage
 from voiceagents.events import (
-    Event,
+    ConnectionEvent,
     NotUnderstoodEvent,
     OverlapEvent,
     UserCaptionEvent,
@@ -16,6 +18,7 @@ from voiceagents.events import (
 )
 from voiceagents.models.protocols import Transcript
 from voiceagents.models.registry import Models
+from voiceagents.session.history import WITHHELD
 from voiceagents.session.interfaces import Guard
 from voiceagents.session.pipeline.apologies import Apologies
 from voiceagents.session.pipeline.keys import Keys
@@ -23,11 +26,14 @@ from voiceagents.session.pipeline.latency import Stopwatch
 from voiceagents.session.pipeline.speech import SpeechQueue
 from voiceagents.session.pipeline.turn import Turns
 from voiceagents.session.state import CallPhase, CallState
+from voiceagents.speech.utterance import Ending
 from voiceagents.transports.base import Away, Hush, Input, KeepTurn, Keypad, Talker
 from voiceagents.turns import signals as s
 from voiceagents.turns.cues import Expect
 from voiceagents.turns.listener import Listener
 from voiceagents.turns.options import DEFAULT_TURN
+
+T = TypeVar("T")
 
 PROMPT = 200  # characters of the agent's last words that the turn machine is told
 DEFERRED = 4.0  # seconds for which an early answer is kept while the agent finishes
@@ -54,6 +60,7 @@ class UserInput:
         self._keys = Keys(state, speech.barge_in, lambda keys, at: self._typed(keys, "keypad", at))
         self._talker: str | None = None
         self._button = False
+        self._away = False
         self._deferred: ChatMessage | None = None
         # Of the spoken turn that is open.
         self._speaker: str | None = None
@@ -82,7 +89,7 @@ class UserInput:
             case s.Interrupt() if not dropped:
                 unheard = self._speech.barge_in()
                 self._continues |= unheard and state.history.unanswered(self._speaker)
-            case s.StartDraft(text) if not dropped:
+            case s.StartDraft(text) if not (dropped or state.secrets.may_be_in(text)):
                 self._turns.speculate(self._spoken(text))
             case s.DropDraft():
                 self._turns.discard()
@@ -132,7 +139,21 @@ class UserInput:
             self._state.move_to(CallPhase.OPEN)
         stopwatch = Stopwatch(speech_ended, transcribed, self._scope.loop.time())
         span = self._state.user_began, speech_ended
+        message = self._screened(message, span[0])
         self._turns.commit(message, "speech", span, stopwatch, continues=self._continues)
+
+    def _screened(self, message: ChatMessage, began: float) -> ChatMessage:
+        """A secret goes no further than this, but to the task that asked for it."""
+        secrets, last = self._state.secrets, self._speech.last_heard
+        if not secrets.used:
+            return message
+        played = last.started_at if last and last.ending is Ending.PLAYED else None
+        text = secrets.screen(message.text, began, moved_on_at=played)
+        if text == message.text:
+            return message
+        if self._state.claim:
+            self._state.claim.confide(message.text)
+        return replace(message, text=text, language=None)
 
     # Input that is not audio.
 
@@ -150,6 +171,9 @@ class UserInput:
                 self._talker = name
             case Away(on):
                 (self._state.playout.hold if on else self._state.playout.release)("away")
+                if on != self._away:
+                    self._away = on
+                    self._scope.emit(ConnectionEvent("lost" if on else "restored"))
             case Hush():
                 self._speech.barge_in()
             case _:
@@ -163,7 +187,10 @@ class UserInput:
             if self._keys.expected:  # this is the turn that was expected
                 self.expect(Expect(patience=0))
             message = ChatMessage("user", text.strip(), speaker=self._talker)
-            self._turns.commit(message, via, span or (now, now), Stopwatch(now, now, now))
+            span = span or (now, now)
+            self._turns.commit(
+                self._screened(message, span[0]), via, span, Stopwatch(now, now, now)
+            )
 
     def press(self, down: bool) -> None:
         if down and self._options.mode == "push_to_talk":
@@ -222,12 +249,26 @@ class UserInput:
             self._caption = text
             self._show(UserCaptionEvent(text, self._speaker))
 
-    def _show(self, event: Event) -> None:
-        if shown := self._guard.mask(event):
+    def _show(self, event: UserCaptionEvent | OverlapEvent) -> None:
+        if shown := self._guard.mask(self._unless_secret(event)):
             self._scope.emit(shown)
 
     def decided(self, signal: s.Signal, now: float, commands: Sequence[s.Command]) -> None:
+        if self._state.secrets.used:
+            signal, commands = self._unless_secret(signal), [*map(self._unless_secret, commands)]
         self._scope.observers.tell(lambda observer: observer.decided(signal, now, commands))
+
+    def _unless_secret(self, item: T) -> T:
+        """An event or a step of the machine, without words that are not yet known to be safe."""
+        secrets, text = self._state.secrets, getattr(item, "text", None)
+        if not (text and secrets.used):
+            return item
+        began = self._state.user_began
+        if isinstance(item, s.Commit):  # it tells the recorder whether to keep the turn's sound
+            unsafe = secrets.screen(text, began, began) != text
+        else:
+            unsafe = began <= secrets.closed_at or secrets.may_be_in(text)
+        return replace(item, text=WITHHELD) if unsafe else item  # type: ignore[type-var]
 
     def put_off(self, seconds: float) -> None:
         self._state.playout.put_off(seconds)

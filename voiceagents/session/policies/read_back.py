@@ -49,7 +49,7 @@ class ReadBacks:
     async def _ask(self, proposal: Proposal, asker: str | None) -> str | None:
         state, until, said = self._state, self._state.scope.until, ""
         for _ in range(READINGS):
-            await until(lambda: not state.user_busy)
+            await until(lambda: not (state.user_busy or state.claim))  # a task may have the floor
             remarks = state.remarks
             claim, informed = await self._put(proposal, asker)
             if not claim.turns:

@@ -1,0 +1,308 @@
+"""The conversation of every ready-made task: ask, hear out, read back, and mend or confirm."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Generic, NoReturn, TypeVar
+
+from voiceagents.agents.exits import Reason, TaskAbandoned, asked_to_leave
+from voiceagents.languages import Language
+from voiceagents.languages.cues import cue, phrases
+from voiceagents.models.worker import Worker
+from voiceagents.session.policies.floor import Answer, Floor
+from voiceagents.session.policies.read_back import SECOND_THOUGHTS
+from voiceagents.session.secrets import HIDDEN
+from voiceagents.tasks.reader import Found, Reader
+from voiceagents.tools.answers import Meaning, Proposal, meaning_of
+from voiceagents.turns.cues import QUESTION_MARKS, made_of, words_of
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+LONGEST = 400  # characters of an answer that are searched for a value
+SILENCES = 3
+FETCHING = 60.0  # seconds for a caller who has asked for a moment
+ROUNDS = 4  # for each attempt, counting those that are no failure, such as a correction
+
+_READING = Worker("task reader")
+
+
+class Dialogue(Generic[T]):
+    """One run of a task. It returns only a value to whose read-back the caller said yes."""
+
+    def __init__(
+        self,
+        floor: Floor,
+        reader_in: Callable[[Language], Reader[T]],
+        question: Callable[[Language], str],
+        *,
+        patience: float,
+        attempts: int,
+        secret: bool,
+    ) -> None:
+        self._floor = floor
+        self._reader_in = reader_in
+        self._question = question
+        self._patience = patience
+        self._attempts = attempts
+        self._secret = secret
+        self._value: T | None = None  # the last to be understood
+        self._confirming = False  # it has yet to be accepted or turned down
+        self._source: Answer | None = None  # the words that gave it, or its beginning
+        self._continues = False  # the next answer adds to `_source`
+        self._private = secret  # a guardrail may also have hidden what the caller said
+        self._prompt = ""
+        self._wait = floor.limits.idle
+        self._misses = 0
+
+    @property
+    def _language(self) -> Language:
+        return self._floor.active.words  # it may follow the caller's
+
+    @property
+    def _reader(self) -> Reader[T]:
+        return self._reader_in(self._language)
+
+    def _phrase(self, name: str, **fields: object) -> str:
+        return self._reader.phrase(name, **fields)
+
+    async def run(self) -> T:
+        self._prompt = self._question(self._language)
+        await asyncio.gather(_READING.run(self._reader.load), self._ask())
+        for _ in range(self._attempts * ROUNDS):
+            answer = await self._answer()
+            if await self._confirms(answer) and self._value is not None:
+                return self._value
+            await self._ask()
+        raise TaskAbandoned("gave_up")
+
+    # Asking.
+
+    async def _ask(self, opening: str = "") -> None:
+        reader, value, keyed = (
+            self._reader,
+            self._value,
+            self._source and self._source.via == "keypad",
+        )
+        if not (self._confirming and value is not None):
+            self._floor.active.ctx.expect(digits=reader.digits, patience=0)
+            await self._floor.ask(f"{opening} {self._prompt}".strip())
+            return
+        written, aloud = await _READING.run(lambda: (reader.written(value), reader.aloud(value)))
+        hidden = self._secret or (self._private and self._floor.speaks)
+        shown = await self._floor.shown(self._phrase("heard", value=HIDDEN if hidden else written))
+        if shown is None:
+            raise TaskAbandoned("gave_up")
+        self._floor.active.ctx.expect(digits=1 if keyed else None, patience=0)
+        question = self._phrase("is_right_by_key" if keyed else "is_right")
+        await self._floor.ask(question, (shown, self._phrase("heard", value=aloud)))
+
+    async def _answer(self) -> Answer:
+        for silences in range(1, SILENCES + 1):
+            wait, self._wait = self._wait, self._floor.limits.idle
+            if answer := await self._floor.listen(wait):
+                return answer
+            if silences < SILENCES:
+                if self._prompt == self._phrase("take_your_time"):
+                    self._prompt = self._question(self._language)
+                await self._ask(self._phrase("still_there"))
+        raise TaskAbandoned("no_answer")
+
+    def _miss(self, prompt: str) -> None:
+        self._misses += 1
+        if self._misses >= self._attempts:
+            raise TaskAbandoned("gave_up")
+        self._prompt = prompt
+
+    # Understanding.
+
+    async def _confirms(self, answer: Answer) -> bool:
+        """If not, this leaves ready what is to be asked next."""
+        if self._confirming:
+            answers = await self._second_thoughts(answer)
+            meaning = self._meaning(answers)
+            if meaning is Meaning.YES:
+                asker = self._source and self._source.speaker
+                sound = all(each.speaker == asker and not each.refused for each in answers)
+                return answer.informed and sound and not self._floor.lost_speech
+            answer = (
+                _joined(answers[1:] or answers)
+                if self._meaning(answers[:1]) is Meaning.YES
+                else _joined(answers)
+            )
+        await self._understand(answer)
+        # Typed words cannot be misheard, and the read-back of a secret cannot be shown.
+        return self._confirming and self._secret and not self._floor.speaks
+
+    async def _second_thoughts(self, answer: Answer) -> list[Answer]:
+        """A yes may be taken back, or go on to a "but"."""
+        answers = [answer]
+        while self._meaning(answers) is Meaning.YES and answer.via != "text":
+            if not (more := await self._floor.more(answers[-1], SECOND_THOUGHTS)):
+                break
+            answers.append(more)
+        return answers
+
+    def _meaning(self, answers: list[Answer]) -> Meaning:
+        active, language = self._floor.active, self._language
+        yeses = [*active.phrase("yes_phrases"), *phrases(language, "agree")]
+        turns = [(each.words, each.via == "keypad") for each in answers]
+        # With no details, a number or a word after the yes is never taken for an echo of them.
+        return meaning_of(
+            turns, Proposal("confirm", ""), yeses, active.phrase("courtesies"), language
+        )
+
+    async def _understand(self, answer: Answer) -> None:
+        language, text = self._language, answer.words
+        if answer.refused:
+            self._confirming = False
+            return self._miss(f"{self._floor.active.phrase('refusal')} {self._question(language)}")
+        if self._only(text, "wait"):
+            self._prompt, self._wait = self._phrase("take_your_time"), FETCHING
+            return None
+        if self._only(text, "repeat", "hello"):
+            self._prompt = self._prompt if self._continues else self._question(language)
+            return None
+        if self._only(text, "no") or (
+            self._confirming and answer.via == "keypad" and len(text.strip("#")) == 1
+        ):
+            more = await self._floor.more(answer, SECOND_THOUGHTS if answer.via == "speech" else 0)
+            if not more:
+                return self._turned_down(answer)
+            answer = _joined([answer, more], ", ")
+        wish = asked_to_leave(answer.words, language)
+        if wish and (wish == "other_request" or self._reader.any_words):
+            self._leave(wish, answer)
+        asks = _is_question(answer.words, language)
+        if asks and (self._reader.any_words or cue(language, "question").match(answer.words)):
+            self._leave("other_request", answer)
+        answer, found = await self._heard_out(answer, patient=not (wish or asks))
+        if found.value is not None:
+            return self._accept(answer, found.value)
+        if wish or (asks and not found.problem):
+            self._leave(wish or "other_request", answer)
+        return self._failed(answer, found)
+
+    def _only(self, text: str, *kinds: str) -> bool:
+        language = self._language
+        small = *language.courtesies, *language.backchannels, *phrases(language, "repair", "hello")
+        found = cue(language, *kinds).search(text) and len(text) < LONGEST
+        return bool(found) and made_of(text, [*phrases(language, *kinds), *small])
+
+    async def _heard_out(self, answer: Answer, *, patient: bool) -> tuple[Answer, Found[T]]:
+        """With whatever follows a pause, while the value is not yet whole."""
+        while True:
+            self._remember(answer.words)
+            whole, found = await _READING.run(partial(self._read, self._reader, answer))
+            waits = (
+                patient
+                and found.unfinished
+                and answer.via != "text"
+                and not answer.words.endswith("#")
+            )
+            seconds = self._patience if found.value is None else SECOND_THOUGHTS
+            if not (waits and (more := await self._floor.more(answer, seconds))):
+                return whole, found
+            if more.refused:
+                return more, Found()
+            answer = _joined([answer, more])
+
+    def _read(self, reader: Reader[T], answer: Answer) -> tuple[Answer, Found[T]]:
+        text, source = answer.words, self._source
+        if len(text) > LONGEST:
+            return answer, Found()
+        # The read-back began in what was only a pause.
+        cut_in = (
+            self._confirming
+            and not answer.informed
+            and not cue(reader.language, "no", "not").search(text)
+        )
+        if source and (self._continues or cut_in):
+            alone, both = reader.read(text), _joined([source, answer])
+            if alone.value is None or (cut_in and reader.any_words):
+                found = reader.read(both.words[-LONGEST:])
+                if found.asks_for_rest or found.value not in (None, self._value):
+                    return both, found
+        if self._value is None:
+            return answer, reader.read(text)
+        if reader.any_words and self._confirming and not _objects(text, reader.language):
+            return answer, Found()
+        return answer, reader.correct(self._value, text)
+
+    def _remember(self, words: str) -> None:
+        if self._secret:
+            self._floor.secrets.remember(words)
+
+    def _accept(self, answer: Answer, value: T) -> None:
+        self._remember(str(value))
+        self._private |= answer.kept != answer.words
+        self._value, self._source, self._confirming, self._continues = value, answer, True, False
+
+    def _turned_down(self, answer: Answer) -> None:
+        if self._value is None:
+            self._leave("declined", answer)
+        self._confirming = False
+        again = "ask_what_instead" if self._reader.again != "ask_to_spell" else "ask_to_spell"
+        self._miss(self._phrase(again))
+
+    def _failed(self, answer: Answer, found: Found[T]) -> None:
+        reader, language = self._reader, self._language
+        self._continues = found.asks_for_rest
+        if found.asks_for_rest:
+            self._source, self._prompt, self._confirming = answer, found.problem, False
+        elif self._confirming and not (
+            found.problem or cue(language, "no", "not").search(answer.words)
+        ):
+            self._miss(self._prompt)  # neither a yes nor a no, so it is read back again
+        elif not (self._misses or self._value) and made_of(
+            answer.words, [*language.yes_phrases, *language.backchannels]
+        ):
+            self._prompt = self._question(language)  # "sure", before they go on to give it
+        elif (
+            self._misses
+            and not found.problem
+            and len(words_of(answer.words)) > 5
+            and not self._secret
+        ):
+            self._leave("other_request", answer)
+        else:
+            self._confirming = False
+            keys = self._floor.speaks or reader.again != "ask_again_or_key"
+            again = self._phrase(reader.again if keys else "ask_again")
+            self._miss(f"{found.problem or self._phrase('missed')} {again}")
+
+    def _leave(self, reason: Reason, answer: Answer) -> NoReturn:
+        said = self._floor.secrets.without_numbers(answer.words) if self._secret else answer.kept
+        # A secret's turns have passed no guardrail.
+        unchecked = self._secret and self._floor.active.guardrails("input")
+        raise TaskAbandoned(reason, "" if unchecked else said[:LONGEST])
+
+
+def _joined(answers: list[Answer], between: str = "\n") -> Answer:
+    """Several turns as one answer."""
+    keyed = all(each.via == "keypad" for each in answers)
+    words = ("" if keyed else between).join(each.words for each in answers)
+    kept = ("" if keyed else between).join(each.kept for each in answers)
+    refused = any(each.refused for each in answers)
+    return replace(
+        answers[-1], words=words, kept=kept, informed=answers[0].informed, refused=refused
+    )
+
+
+def _is_question(text: str, language: Language) -> bool:
+    """Or a request. A word or two with a question mark is only a value said with doubt."""
+    asks = text.rstrip().endswith(QUESTION_MARKS) and cue(language, "question").search(text)
+    return bool(asks or cue(language, "request").search(text))
+
+
+def _objects(text: str, language: Language) -> bool:
+    """Whether words that could be anything are meant to change the value."""
+    kinds = "no", "not", "repair", "but", "with", "should_be", "first_name", "last_name", "as_in"
+    return bool(cue(language, *kinds).search(text)) or not cue_yes(text, language)
+
+
+def cue_yes(text: str, language: Language) -> bool:
+    return bool(
+        set(words_of(text)) & {*language.yes_phrases, *language.backchannels, *language.courtesies}
+    )
