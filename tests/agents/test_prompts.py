@@ -130,7 +130,7 @@ async def test_a_task_keeps_its_instructions_under_a_session_persona():
         await c.until_speaking()
         await c.hang_up()
         assert c.errors
-    assert persona(llm.requests[0]) == "Get a number."
+    assert persona(llm.requests[0]).split("\n\n")[::2] == ["M.", "Get a number."]
 
 
 @on_virtual_time

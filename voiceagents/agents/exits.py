@@ -40,4 +40,4 @@ def asked_to_leave(text: str, language: Language) -> Reason | None:
         return "other_request"
     if cue(language, "decline").search(text):
         return "declined"
-    return "gave_up" if cue(language, "give_up", "unable").search(text) else None
+    return "gave_up" if cue(language, "give_up").search(text) else None

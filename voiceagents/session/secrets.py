@@ -1,12 +1,14 @@
 """The numbers that a caller has given in confidence, and whether they are giving one now."""
 
 import math
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import numpy as np
 
 from voiceagents.audio import AudioFrame
+from voiceagents.errors import ToolError
 from voiceagents.languages.numbers import NumberReader, reader_for
 
 HIDDEN = "[hidden]"
@@ -53,7 +55,10 @@ class Secrets:
 
     def may_be_in(self, text: str) -> bool:
         """For words that are not final, and may be the first digits of a secret."""
-        return self.is_open or bool(self._reader and self._reader.has_number(text))
+        return self.is_open or self.has_number(text)
+
+    def has_number(self, text: str) -> bool:
+        return bool(self._reader and self._reader.has_number(text))
 
     def screen(self, text: str, began: float, moved_on_at: float | None) -> str:
         """What the call may know of a turn. `moved_on_at` is when the last speech that the caller
@@ -62,10 +67,7 @@ class Secrets:
             return HIDDEN
         moved_on = moved_on_at is not None and moved_on_at >= self.closed_at
         just_after = not moved_on and began < self.closed_at + JUST_AFTER
-        return self.without_numbers(text) if just_after else self.masked(text)
-
-    def without_numbers(self, text: str) -> str:
-        return self._masked(text, lambda digits: True)
+        return self._masked(text, lambda digits: True) if just_after else self.masked(text)
 
     def masked(self, text: str, part: int = GROUP) -> str:
         """Without the numbers that hold a secret, or are `part` or more digits of one."""
@@ -81,6 +83,18 @@ class Secrets:
             )
 
         return self._masked(text, tells) if self._known else text
+
+    def masked_result(self, text: str) -> str:
+        return self.masked(text, MORE_THAN_AN_ENDING)
+
+    def in_place_of(self, error: Exception) -> Exception | None:
+        """An error that tells no secret, if this one or any of its causes does."""
+        told = "".join(traceback.format_exception(error)) if self._known else ""
+        if self.masked_result(told) == told:
+            return None
+        if isinstance(error, ToolError):
+            return ToolError(self.masked_result(str(error)))
+        return RuntimeError(self.masked_result(told))
 
     def _masked(self, text: str, tells: Callable[[str], bool]) -> str:
         for run in reversed((self._reader or reader_for()).runs_in(text)):

@@ -8,7 +8,14 @@ from collections import deque
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from voiceagents.events import Event, GuardrailEvent, OverlapEvent, UserMessageEvent
+from voiceagents.events import (
+    Event,
+    GuardrailEvent,
+    OverlapEvent,
+    ToolCallEvent,
+    ToolResultEvent,
+    UserMessageEvent,
+)
 from voiceagents.store.tracks import RATE, Run
 from voiceagents.turns import signals as s
 from voiceagents.turns.transcription import PRE_ROLL
@@ -35,6 +42,7 @@ class Blanker:
         self._heard_at = 0.0  # on the clock
         self._screened = False
         self._closed = False
+        self._tools = 0  # that are running
         self._last_end = 0.0
         self._open: _Turn | None = None
         self._committed: deque[_Turn] = deque()
@@ -82,6 +90,8 @@ class Blanker:
             case GuardrailEvent(side="input"):  # it does not say which turn it is about
                 for turn in filter(None, (*self._committed, self._open)):
                     turn.suspect = True
+            case ToolCallEvent() | ToolResultEvent():
+                self._tools += 1 if isinstance(event, ToolCallEvent) else -1
             case OverlapEvent(kept=False) if self._committed:
                 self._committed.pop()
             case UserMessageEvent(via="speech") if self._committed:
@@ -107,8 +117,9 @@ class Blanker:
     def _undecided_from(self) -> float:
         if self._closed:
             return math.inf
-        turns = (turn.start for turn in self._committed if turn.screened)
-        return min([*turns, self._open.start if self._open else self._next_start])
+        wary = self._screened or self._tools > 0  # a tool may be about to ask for a secret
+        turns = (t.start for t in (*self._committed, self._open) if t and (t.screened or wary))
+        return min([*turns, self._next_start if wary else math.inf])
 
     def _blanked(self, run: Run) -> Run:
         first, samples = self._released, bytearray(len(run.samples))

@@ -58,7 +58,7 @@ class Change:
             before = cue(language, "no", "repair").sub(" ", text[: swap.start()])
             old, text = before, text[swap.end() :]
             if places and _place(old, language)[0] is not None:
-                old, text = "", f"{old} {text}"
+                old, text = "", f"{old} is {text}"
         # In some languages one word is both "no" and "not".
         text = re.sub(rf"^\W*(?:{cue(language, 'no').pattern})[,.!，。]", "", text, flags=re.I)
         for match in reversed([*cue(language, "not").finditer(text)]):

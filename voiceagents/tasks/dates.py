@@ -1,12 +1,13 @@
 """Dates: "March third, eighty-five", "7 14 61", "next Friday", "in two weeks"."""
 
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import astuple, dataclass, replace
 from datetime import date, datetime, time, timedelta
 from functools import cache
 from itertools import accumulate, product
-from typing import Literal
+from typing import Any, Literal
 
 from voiceagents.languages import Language
 from voiceagents.languages.codes import locale_of
@@ -20,7 +21,8 @@ When = Literal["past", "future"] | None
 YEARS = range(1900, 2100)
 YEARS_AHEAD = 10  # how far a two-digit year may lie in the future, if either sense is allowed
 LONGEST_OFFSET, MOST_WORDS = 5, 16  # words in "the day after tomorrow", and around it
-_NOON = time(12, 0, 1)
+_NOON = time(12, 0, 30)
+_WEEKS_FROM = re.compile(r"(?i)\b(\w+) weeks? from\b")
 _TIME = re.compile(
     r"(?i)\b(?:at )?\d\d?(?::\d\d ?(?:[ap]\.?m\b)?|(?:\.\d\d)? ?(?:[ap]\.?m\b|o'clock|uhr|h\b|点))"
     r"|\b(?:at|a las|às|um) (?:\d\d?|[a-z]+)(?=\W*$)"
@@ -75,7 +77,12 @@ class DateReader(Reader[date]):
         self._offset("in 2 days")
 
     def read(self, text: str) -> Found[date]:
-        return self._read(text, _Parts())
+        if not (weeks := _WEEKS_FROM.search(text)):
+            return self._read(text, _Parts())
+        start, count = self.read(text[weeks.end() :]), [*self._groups(weeks[1]), "1"][0]
+        return (
+            self._checked(start.value + timedelta(weeks=int(count[:3]))) if start.value else start
+        )
 
     def correct(self, value: date, text: str) -> Found[date]:
         change = Change.of(text, self.language, places=False)
@@ -83,31 +90,25 @@ class DateReader(Reader[date]):
             change = Change(" ".join(change.old.split()[len(change.old.split()) // 2 :]))
         soon = self._when != "past" and 0 <= (value - self._today).days < 365
         said = self._parts(change.new, _Parts(value.year, value.month, value.day))
-        if said == _Parts():
-            return Found()
-        if said == _Parts(weekday=said.weekday) and not cue(self.language, "next", "ago").search(
-            text
-        ):
-            day = value + timedelta((said.weekday or 0) - value.weekday())
+        if said.weekday is not None and not (said.day or said.month):
+            if cue(self.language, "next", "ago").search(text) or _WEEKS_FROM.search(text):
+                return self.read(change.new)
+            day = value + timedelta(said.weekday - value.weekday())  # of the same week
             return self._checked(day + timedelta(7 * (soon and day < self._today)))
-        if said == _Parts(weekday=said.weekday):
-            return self.read(change.new)
-        return self._read(change.new, _Parts(None if soon else value.year, value.month, value.day))
+        known = _Parts(None if soon else value.year, value.month, value.day)
+        return Found() if said == _Parts() else self._read(change.new, known)
 
-    def _read(self, text: str, known: _Parts) -> Found[date]:
-        parts = known
-        for attempt in attempts_in(
-            Change.of(text, self.language, places=False).new
-            if cue(self.language, "not").search(text)
-            else text,
-            self.language,
-        ):
-            together = self._parts(attempt.replace("\n", " "), parts).over(parts)
-            if None in astuple(together)[:3]:
-                together = parts
-                for turn in attempt.splitlines():
-                    together = self._parts(turn, together).over(together)
-            parts = together
+    def _read(self, text: str, parts: _Parts) -> Found[date]:
+        """What is said later goes over what was said before."""
+        if cue(self.language, "not").search(text):
+            text = Change.of(text, self.language, places=False).new
+        for attempt in attempts_in(text, self.language):
+            whole = self._parts(attempt.replace("\n", " "), parts).over(parts)
+            if None not in (whole.year, whole.month, whole.day):
+                parts = whole
+                continue
+            for turn in attempt.splitlines():
+                parts = self._parts(turn, parts).over(parts)
         return self._resolved(parts, text)
 
     # From words to parts.
@@ -135,17 +136,11 @@ class DateReader(Reader[date]):
         groups: list[str] = []
         for run in reader_for(self.language).runs_in(text):
             spelt = not re.search(r"\d", text[run.start : run.end])
-            own = self._in_words(run.groups, run.sums) if spelt else run.groups
-            for group in own:
-                if groups and groups[-1] == "0" and len(group) == 1:  # "oh five"
-                    group = groups.pop() + group
-                groups.append(group)
+            by_digit = self.language.code == "zh" and len(run.groups) == 4  # a year
+            for group in [run.digits] if spelt and by_digit else run.sums if spelt else run.groups:
+                after_oh = groups[-1:] == ["0"] and len(group) == 1
+                groups.append(groups.pop() + group if after_oh else group)
         return groups
-
-    def _in_words(self, groups: list[str], sums: list[str]) -> list[str]:
-        if self.language.code == "zh" and len(groups) == 4:  # a year, digit by digit
-            return ["".join(groups)]
-        return sums
 
     def _numeric(self, groups: list[str]) -> _Parts | None:
         """A recogniser may run the numbers together, so every way to cut them is tried."""
@@ -165,53 +160,46 @@ class DateReader(Reader[date]):
                 continue
             said = {p: digits[end - n : end] for p, n, end in zip(order, sizes, cuts, strict=True)}
             parts = _Parts(int(said["y"]) if y else None, int(said["m"]), int(said["d"]))
-            if (
-                1 <= int(said["m"]) <= 12
-                and 1 <= int(said["d"]) <= 31
-                and (y < 4 or parts.year in YEARS)
-            ):
+            possible = 1 <= int(said["m"]) <= 12 and 1 <= int(said["d"]) <= 31
+            if possible and (y < 4 or parts.year in YEARS):
+                unheard_cuts = len(set(cuts) - edges - {0}) if len(groups) > 1 else 0
                 yearless = not y and self._when == "past"
-                options.append(
-                    (
-                        (len(set(cuts) - edges - {0}) * (len(groups) > 1), yearless, rank, bool(y)),
-                        parts,
-                    )
-                )
+                options.append(((unheard_cuts, yearless, rank, bool(y)), parts))
         return min(options, key=lambda each: each[0])[1] if options else None
 
     def _offset(self, text: str, weekday: int | None = None) -> date | None:
         """A day that is counted from today. With a weekday, that day of the week so named."""
-        from dateparser.date import DateDataParser
-
-        base = datetime.combine(self._today, _NOON)
-        prefer = "past" if self._when == "past" else "future"
-        settings = {
-            "PARSERS": ["relative-time"],
-            "RELATIVE_BASE": base,
-            "PREFER_DATES_FROM": prefer,
-        }
-        parser = DateDataParser(languages=[self.language.code], settings=settings)  # type: ignore[arg-type]
+        if self._when != "past" and cue(self.language, "in_two_days").search(text):
+            return self._today + timedelta(2)  # dateparser lacks it in some languages
         for run in reversed(reader_for(self.language).unbroken_runs_in(text)):
             text = f"{text[: run.start]}{run.readings[-1]}{text[run.end :]}"
+        for span, day, period in self._counted(text):
+            if weekday is not None and period == "week":
+                return day + timedelta(weekday - day.weekday())
+            weeks = period == "week" and re.search(r"\d|\ba\b", span)  # "next week" names no day
+            if weekday is None and (period == "day" or weeks):
+                return day
+        return None
+
+    def _counted(self, text: str) -> Iterator[tuple[str, date, str]]:
+        """Each stretch of words that dateparser can count from today, the longest first."""
+        from dateparser.date import DateDataParser
+
+        settings: Any = {
+            "PARSERS": ["relative-time"],
+            "RELATIVE_BASE": datetime.combine(self._today, _NOON),
+            "PREFER_DATES_FROM": "past" if self._when == "past" else "future",
+        }
+        parser = DateDataParser(languages=[self.language.code], settings=settings)
         words = re.sub(r"[,.!?;。，।]", " ", text).split()[:MOST_WORDS]
         for size in range(min(LONGEST_OFFSET, len(words)), 0, -1):
             for span in (" ".join(words[at : at + size]) for at in range(len(words) - size + 1)):
-                if not re.search(r"[^\W\d]{2}", span) or re.search(r"\bx\b", span):
-                    continue
-                with suppress(OverflowError, ValueError):
-                    found = parser.get_date_data(span)
-                    if not (found.date_obj and found.date_obj.time() == _NOON):
-                        continue
-                    day: date = found.date_obj.date()
-                    if weekday is not None and found.period == "week":
-                        return day + timedelta(weekday - day.weekday())
-                    # "Next week" names no day.
-                    exact = found.period == "day" or (
-                        found.period == "week" and re.search(r"\d|\ba\b", span)
-                    )
-                    if weekday is None and exact:
-                        return day
-        return None
+                if re.search(r"[^\W\d]{2}", span) and "x" not in span.split():
+                    with suppress(OverflowError, ValueError):
+                        found = parser.get_date_data(span)
+                        # "Tonight" has a time of its own. "A second" has only moved the clock.
+                        if (at := found.date_obj) and (at.time() == _NOON or not at.second):
+                            yield span, at.date(), found.period
 
     # From parts to a date.
 
@@ -224,18 +212,10 @@ class DateReader(Reader[date]):
             return self._checked(today + timedelta((weekday - today.weekday() - 1) % 7 + 1))
         if parts == _Parts():
             return Found()
-        dated = past or year is not None
-        missing = (
-            "month"
-            if dated and not month
-            else "day"
-            if not day
-            else "year"
-            if past and year is None
-            else ""
-        )
-        if missing:
-            return Found(problem=self.phrase(f"ask_{missing}"), unfinished=True, asks_for_rest=True)
+        needed = {"month": past or year is not None, "day": True, "year": past}
+        if missing := [part for part in needed if needed[part] and getattr(parts, part) is None]:
+            question = self.phrase(f"ask_{missing[0]}")
+            return Found(problem=question, unfinished=True, asks_for_rest=True)
         options = []
         for each in [self._whole(year)] if year is not None else range(today.year, today.year + 5):
             for number in [month] if month else range(1, 13):
@@ -274,19 +254,14 @@ def _day_and_year(
     """The numbers beside a month's name, or those that answer "which year?"."""
     day = ordinals[-1] if ordinals else None
     if years := [group for group in groups if len(group) == 4]:
-        rest = [group for group in groups if group not in years]
-        whole = len(rest) <= (day is None)
-        return (
-            _Parts(int(years[-1]), day=day or (int(rest[0]) if rest else None))
-            if whole
-            else _Parts()
-        )
+        days = [int(group) for group in groups if group not in years] + ordinals[-1:]
+        return _Parts(int(years[-1]), day=next(iter(days), None)) if len(days) < 2 else _Parts()
     digits = "".join(groups)
-    wants_year = known.day and known.month and known.year is None and not month
-    is_year = (len(digits) == 4 and int(digits) in YEARS and not month) or (
-        len(digits) == 2
-        and (int(digits) > 31 or digits == "00" or (wants_year and digits[0] == "0"))
-    )
+    if len(digits) == 2:
+        asked = known.day and known.month and known.year is None and not month
+        is_year = int(digits) > 31 or digits == "00" or bool(asked and digits[0] == "0")
+    else:
+        is_year = len(digits) == 4 and int(digits) in YEARS and not month
     if day is None and groups and not is_year:
         if len(groups) == 1 and len(digits) > 2:  # "March 31985"
             groups = [digits[:-4], digits[-4:]] if len(digits) > 4 else [digits[:-2], digits[-2:]]

@@ -1,7 +1,7 @@
 """The conversation of every ready-made task: ask, hear out, read back, and mend or confirm."""
 
-import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Generic, NoReturn, TypeVar
@@ -13,6 +13,7 @@ from voiceagents.models.worker import Worker
 from voiceagents.session.policies.floor import Answer, Floor
 from voiceagents.session.policies.read_back import SECOND_THOUGHTS
 from voiceagents.session.secrets import HIDDEN
+from voiceagents.streams import alongside
 from voiceagents.tasks.reader import Found, Reader
 from voiceagents.tools.answers import Meaning, Proposal, meaning_of
 from voiceagents.turns.cues import QUESTION_MARKS, made_of, words_of
@@ -21,6 +22,8 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 LONGEST = 400  # characters of an answer that are searched for a value
+SENTENCE = 5  # words: more of them, with no value, are about something else
+AFTER_NO = 1.0  # seconds for the correction that often follows
 SILENCES = 3
 FETCHING = 60.0  # seconds for a caller who has asked for a moment
 ROUNDS = 4  # for each attempt, counting those that are no failure, such as a correction
@@ -69,7 +72,9 @@ class Dialogue(Generic[T]):
 
     async def run(self) -> T:
         self._prompt = self._question(self._language)
-        await asyncio.gather(_READING.run(self._reader.load), self._ask())
+        async with alongside(self._load_early):
+            await self._ask()
+        await _READING.run(self._reader.load)
         for _ in range(self._attempts * ROUNDS):
             answer = await self._answer()
             if await self._confirms(answer) and self._value is not None:
@@ -77,14 +82,15 @@ class Dialogue(Generic[T]):
             await self._ask()
         raise TaskAbandoned("gave_up")
 
+    async def _load_early(self) -> None:
+        with suppress(Exception):  # it is loaded again where a failure can be raised
+            await _READING.run(self._reader.load)
+
     # Asking.
 
     async def _ask(self, opening: str = "") -> None:
-        reader, value, keyed = (
-            self._reader,
-            self._value,
-            self._source and self._source.via == "keypad",
-        )
+        reader, value = self._reader, self._value
+        keyed = self._source and self._source.via == "keypad"
         if not (self._confirming and value is not None):
             self._floor.active.ctx.expect(digits=reader.digits, patience=0)
             await self._floor.ask(f"{opening} {self._prompt}".strip())
@@ -121,16 +127,11 @@ class Dialogue(Generic[T]):
         """If not, this leaves ready what is to be asked next."""
         if self._confirming:
             answers = await self._second_thoughts(answer)
-            meaning = self._meaning(answers)
-            if meaning is Meaning.YES:
+            if self._meaning(answers) is Meaning.YES:
                 asker = self._source and self._source.speaker
                 sound = all(each.speaker == asker and not each.refused for each in answers)
                 return answer.informed and sound and not self._floor.lost_speech
-            answer = (
-                _joined(answers[1:] or answers)
-                if self._meaning(answers[:1]) is Meaning.YES
-                else _joined(answers)
-            )
+            answer = answers[-1] if answer.via != "keypad" else _joined(answers)
         await self._understand(answer)
         # Typed words cannot be misheard, and the read-back of a secret cannot be shown.
         return self._confirming and self._secret and not self._floor.speaks
@@ -155,34 +156,42 @@ class Dialogue(Generic[T]):
 
     async def _understand(self, answer: Answer) -> None:
         language, text = self._language, answer.words
-        if answer.refused:
-            self._confirming = False
-            return self._miss(f"{self._floor.active.phrase('refusal')} {self._question(language)}")
-        if self._only(text, "wait"):
-            self._prompt, self._wait = self._phrase("take_your_time"), FETCHING
-            return None
-        if self._only(text, "repeat", "hello"):
-            self._prompt = self._prompt if self._continues else self._question(language)
-            return None
-        if self._only(text, "no") or (
-            self._confirming and answer.via == "keypad" and len(text.strip("#")) == 1
-        ):
-            more = await self._floor.more(answer, SECOND_THOUGHTS if answer.via == "speech" else 0)
-            if not more:
+        one_key = self._confirming and answer.via == "keypad" and len(text.strip("#")) == 1
+        if one_key or self._only(text, "no"):
+            if not (more := await self._floor.more(answer, AFTER_NO * (answer.via != "text"))):
                 return self._turned_down(answer)
             answer = _joined([answer, more], ", ")
-        wish = asked_to_leave(answer.words, language)
-        if wish and (wish == "other_request" or self._reader.any_words):
-            self._leave(wish, answer)
-        asks = _is_question(answer.words, language)
-        if asks and (self._reader.any_words or cue(language, "question").match(answer.words)):
+        if answer.refused:
+            self._confirming = False
+            self._miss(f"{self._floor.active.phrase('refusal')} {self._question(language)}")
+        elif self._only(answer.words, "wait"):
+            self._prompt, self._wait = self._phrase("take_your_time"), FETCHING
+        elif self._only(answer.words, "repeat", "hello"):
+            self._prompt = self._prompt if self._continues else self._question(language)
+        else:
+            await self._take_or_leave(answer)
+        return None
+
+    async def _take_or_leave(self, answer: Answer) -> None:
+        """A value outweighs words that only may be a wish to leave: "never mind, it's 415..."."""
+        language, text = self._language, answer.words
+        wish = asked_to_leave(text, language)
+        asks = text.rstrip().endswith(QUESTION_MARKS) and cue(language, "question").search(text)
+        if asks or wish == "other_request":
             self._leave("other_request", answer)
-        answer, found = await self._heard_out(answer, patient=not (wish or asks))
+        if not wish and cue(language, "quit").search(text):
+            wish = "gave_up"
+        if not wish and cue(language, "request").search(text):
+            wish = "other_request"
+        if wish and self._reader.any_words:
+            self._leave(wish, answer)
+        answer, found = await self._heard_out(answer, patient=not wish)
         if found.value is not None:
-            return self._accept(answer, found.value)
-        if wish or (asks and not found.problem):
-            self._leave(wish or "other_request", answer)
-        return self._failed(answer, found)
+            self._accept(answer, found.value)
+        elif wish and not found.asks_for_rest:
+            self._leave(wish, answer)
+        else:
+            self._failed(answer, found)
 
     def _only(self, text: str, *kinds: str) -> bool:
         language = self._language
@@ -195,12 +204,8 @@ class Dialogue(Generic[T]):
         while True:
             self._remember(answer.words)
             whole, found = await _READING.run(partial(self._read, self._reader, answer))
-            waits = (
-                patient
-                and found.unfinished
-                and answer.via != "text"
-                and not answer.words.endswith("#")
-            )
+            entered = answer.via == "text" or answer.words.endswith("#")
+            waits = patient and found.unfinished and not entered
             seconds = self._patience if found.value is None else SECOND_THOUGHTS
             if not (waits and (more := await self._floor.more(answer, seconds))):
                 return whole, found
@@ -213,11 +218,8 @@ class Dialogue(Generic[T]):
         if len(text) > LONGEST:
             return answer, Found()
         # The read-back began in what was only a pause.
-        cut_in = (
-            self._confirming
-            and not answer.informed
-            and not cue(reader.language, "no", "not").search(text)
-        )
+        objects = cue(reader.language, "no", "not").search(text)
+        cut_in = self._confirming and not (answer.informed or objects)
         if source and (self._continues or cut_in):
             alone, both = reader.read(text), _joined([source, answer])
             if alone.value is None or (cut_in and reader.any_words):
@@ -226,7 +228,7 @@ class Dialogue(Generic[T]):
                     return both, found
         if self._value is None:
             return answer, reader.read(text)
-        if reader.any_words and self._confirming and not _objects(text, reader.language):
+        if reader.any_words and self._confirming and _half_agrees(text, reader.language):
             return answer, Found()
         return answer, reader.correct(self._value, text)
 
@@ -243,40 +245,32 @@ class Dialogue(Generic[T]):
         if self._value is None:
             self._leave("declined", answer)
         self._confirming = False
-        again = "ask_what_instead" if self._reader.again != "ask_to_spell" else "ask_to_spell"
-        self._miss(self._phrase(again))
+        self._miss(self._phrase(self._reader.instead))
 
     def _failed(self, answer: Answer, found: Found[T]) -> None:
-        reader, language = self._reader, self._language
+        language, text = self._language, answer.words
         self._continues = found.asks_for_rest
+        nods = made_of(text, [*language.yes_phrases, *language.backchannels])
         if found.asks_for_rest:
             self._source, self._prompt, self._confirming = answer, found.problem, False
-        elif self._confirming and not (
-            found.problem or cue(language, "no", "not").search(answer.words)
-        ):
+        elif self._confirming and not (found.problem or cue(language, "no", "not").search(text)):
             self._miss(self._prompt)  # neither a yes nor a no, so it is read back again
-        elif not (self._misses or self._value) and made_of(
-            answer.words, [*language.yes_phrases, *language.backchannels]
-        ):
-            self._prompt = self._question(language)  # "sure", before they go on to give it
-        elif (
-            self._misses
-            and not found.problem
-            and len(words_of(answer.words)) > 5
-            and not self._secret
-        ):
+        elif nods and not self._misses:  # "sure", before they go on to give it
+            self._prompt = self._question(language)
+        elif self._misses and not (found.problem or self._confirming) and _is_sentence(text):
             self._leave("other_request", answer)
         else:
             self._confirming = False
-            keys = self._floor.speaks or reader.again != "ask_again_or_key"
-            again = self._phrase(reader.again if keys else "ask_again")
+            keys = self._reader.takes_keys and self._floor.speaks
+            again = self._phrase("ask_again_or_key" if keys else self._reader.again)
             self._miss(f"{found.problem or self._phrase('missed')} {again}")
 
     def _leave(self, reason: Reason, answer: Answer) -> NoReturn:
-        said = self._floor.secrets.without_numbers(answer.words) if self._secret else answer.kept
-        # A secret's turns have passed no guardrail.
-        unchecked = self._secret and self._floor.active.guardrails("input")
-        raise TaskAbandoned(reason, "" if unchecked else said[:LONGEST])
+        floor, said = self._floor, answer.kept
+        if self._secret:  # its turns have passed no guardrail, and may hold a digit
+            risky = floor.active.guardrails("input") or floor.secrets.has_number(answer.words)
+            said = "" if risky else answer.words
+        raise TaskAbandoned(reason, said[:LONGEST])
 
 
 def _joined(answers: list[Answer], between: str = "\n") -> Answer:
@@ -290,19 +284,13 @@ def _joined(answers: list[Answer], between: str = "\n") -> Answer:
     )
 
 
-def _is_question(text: str, language: Language) -> bool:
-    """Or a request. A word or two with a question mark is only a value said with doubt."""
-    asks = text.rstrip().endswith(QUESTION_MARKS) and cue(language, "question").search(text)
-    return bool(asks or cue(language, "request").search(text))
+def _is_sentence(text: str) -> bool:
+    return len(words_of(text)) > SENTENCE
 
 
-def _objects(text: str, language: Language) -> bool:
-    """Whether words that could be anything are meant to change the value."""
-    kinds = "no", "not", "repair", "but", "with", "should_be", "first_name", "last_name", "as_in"
-    return bool(cue(language, *kinds).search(text)) or not cue_yes(text, language)
-
-
-def cue_yes(text: str, language: Language) -> bool:
-    return bool(
-        set(words_of(text)) & {*language.yes_phrases, *language.backchannels, *language.courtesies}
-    )
+def _half_agrees(text: str, language: Language) -> bool:
+    """It has a yes or a thank-you and objects to nothing, so its other words are no new value."""
+    kinds = "no", "not", "repair", "but", "with", "should_be", "first_name", "last_name"
+    mild = {*language.yes_phrases, *language.backchannels, *language.courtesies}
+    agrees = any(len(word) > 1 and word in mild for word in words_of(text))
+    return agrees and not cue(language, *kinds).search(text)

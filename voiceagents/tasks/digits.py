@@ -5,6 +5,7 @@ from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
+from voiceagents.errors import ConfigError
 from voiceagents.languages import Language
 from voiceagents.languages.cues import cue
 from voiceagents.languages.numbers import reader_for
@@ -22,7 +23,6 @@ class _NumberReader(Reader[str]):
     """Tries each string of digits that the words may stand for, the most literal first."""
 
     takes_keys = True
-    again = "ask_again_or_key"
 
     @abstractmethod
     def _judge(self, digits: str) -> Found[str]: ...
@@ -133,6 +133,11 @@ class PhoneReader(_NumberReader):
         self._region = region
 
     def load(self) -> None:
+        import phonenumbers
+
+        if self._region not in phonenumbers.SUPPORTED_REGIONS:
+            cure = "Give a country's code, such as 'US' or 'GB'."
+            raise ConfigError(f"GetPhone cannot use region={self._region!r}. {cure}")
         self.read("2025550123")
 
     @property
@@ -160,7 +165,7 @@ class PhoneReader(_NumberReader):
         length = pn.is_possible_number_with_reason(number)
         if length == pn.ValidationResult.IS_POSSIBLE_LOCAL_ONLY and len(digits) >= 7:
             return Found(problem=self.phrase("ask_area_code"), unfinished=True, asks_for_rest=True)
-        usual = self.digits and len(str(number.national_number)) >= self.digits
+        usual = self.digits and len(digits.removeprefix(str(number.country_code))) >= self.digits
         too_long = length == pn.ValidationResult.TOO_LONG
         return Found(problem=invalid, unfinished=not (too_long or (usual and "+" not in digits)))
 

@@ -13,10 +13,12 @@ _SYMBOLS = {"@": "at", ".": "dot", "_": "underscore", "-": "dash", "+": "plus"}
 # Everybody knows how these are spelled, so they are read back as words.
 _PROVIDERS = {"gmail", "outlook", "hotmail", "yahoo", "icloud", "live", "proton", "protonmail"}
 _ENDINGS = {"com", "org", "net", "gov"}
+# On their own, these would be taken for punctuation.
+_DISGUISE, _UNDISGUISE = str.maketrans(".-", "·~"), str.maketrans("·~", ".-")
 
 
 class EmailReader(Reader[str]):
-    again = "ask_to_spell"
+    again = instead = "ask_to_spell"
 
     def __init__(self, language: Language) -> None:
         super().__init__(language)
@@ -26,25 +28,24 @@ class EmailReader(Reader[str]):
         self.read("a at example dot com")
 
     def _characters(self, text: str) -> str:
-        text = without_chatter(text, self.language).replace("@", " @ ")
+        # Chinese has no spaces to show where a word ends.
+        alone = "(?i:{})" if self.language.code == "zh" else r"(?<![\w.+@-])(?i:{})(?![\w@-]|\.\w)"
+        text = without_chatter(text, self.language)
         for mark, name in _SYMBOLS.items():
             for language in (self.language, ENGLISH):
-                alone = r"(?<![\w.-])(?:{})(?![\w-]|\.\w)" if language.code != "zh" else "(?:{})"
-                text = re.sub(
-                    alone.format(cue(language, name).pattern), f" {mark} ", text, flags=re.I
-                )
-        # A lone hyphen would be taken for punctuation.
-        pieces = pieces_of(self._with_figures(text).replace(" - ", " ~ "), self.language)
+                pattern = alone.format(cue(language, name).pattern)
+                text = re.sub(pattern, f" {mark.translate(_DISGUISE)} ", text)
+        pieces = pieces_of(self._with_figures(text.replace("@", " @ ")), self.language)
         parts: list[str] = []
         for before, piece in zip([None, *pieces], pieces, strict=False):
             if piece.spelled and before and not before.spelled:
                 said = "".join(parts).rpartition("@")[2]
-                last = re.split("[._~-]", said)[-1]
+                last = re.split("[._·~-]", said)[-1]
                 for old in filter(lambda old: respells(piece.text, old), (last, said)):
                     parts = ["".join(parts).removesuffix(old)]
                     break
             parts.append(piece.text)
-        return re.sub("['’]", "", "".join(parts)).replace("~", "-").lower()
+        return re.sub("['’]", "", "".join(parts)).translate(_UNDISGUISE).lower()
 
     def _with_figures(self, text: str) -> str:
         plain = re.sub(r"(?i)\bo\b", "q", text)  # the letter, here
@@ -59,7 +60,7 @@ class EmailReader(Reader[str]):
     def read(self, text: str) -> Found[str]:
         found = self._judge(self._characters(text))
         first, *later = attempts_in(text, self.language) or [""]
-        if not later or len(text.split()) == 1:
+        if not later or len(text.split()) == 1 or (found.value or "?") in text.lower().split():
             return found
         if (last := self._judge(self._characters(later[-1]))).value:
             return last

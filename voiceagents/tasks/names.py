@@ -24,7 +24,7 @@ _CONFUSED = ("ckq", "iy", "sz", "sc", "fv", "vw", "mn", "bp", "dt", "gj", "ae", 
 
 class NameReader(Reader[str]):
     any_words = True
-    again = "ask_to_spell"
+    again = instead = "ask_to_spell"
 
     def __init__(self, language: Language) -> None:
         super().__init__(language)
@@ -71,15 +71,11 @@ class NameReader(Reader[str]):
             named = self.correct(value, text[: hint.start()]).value or value
             letter = Change.of(text[hint.end() :], language, places=False)
             if not letter.old:
-                return Found(
-                    self._with_letter(named, letter.new) or (named != value and named) or None
-                )
+                named = self._with_letter(named, letter.new) or named
+                return Found(named if named != value else None)
             text = text[hint.end() :]
-        parts = [
-            at
-            for at, kind in ((0, "first_name"), (-1, "last_name"))
-            if cue(language, kind).search(text)
-        ]
+        kinds = {0: "first_name", -1: "last_name"}
+        parts = [at for at, kind in kinds.items() if cue(language, kind).search(text)]
         change = Change.of(text, language, places=not parts)
         if change.old or change.place is not None:
             mended = change.applied(value.lower(), self._characters)
@@ -91,7 +87,7 @@ class NameReader(Reader[str]):
             return Found()
         if len(parts) == 1 and len(new) == 1 and len(words) > 1:
             words[parts[0]] = new[0]
-        elif all(piece.spelled for piece in pieces) and respelt_any(words, pieces):
+        elif all(piece.spelled for piece in pieces) and _respelt(words, pieces):
             words = _spelled_into(words, pieces)
         elif len(new) == 1 and (at := most_like(new[0], words, least=0.4)) is not None:
             words[at] = new[0]
@@ -128,7 +124,7 @@ class NameReader(Reader[str]):
         return ". ".join([value, *(letter_by_letter(word, self._names) for word in words)])
 
 
-def respelt_any(words: list[str], pieces: list[Piece]) -> bool:
+def _respelt(words: list[str], pieces: list[Piece]) -> bool:
     return any(respells(piece.text, word) for piece in pieces for word in (*words, "".join(words)))
 
 

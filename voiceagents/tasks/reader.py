@@ -30,6 +30,8 @@ class Reader(ABC, Generic[T]):
     """Nearly any words could be a value, so a wish to leave is looked for first."""
     again = "ask_again"
     """The phrase that asks for another try."""
+    instead = "ask_what_instead"
+    """The one that follows a bare no."""
 
     def __init__(self, language: Language) -> None:
         self.language = language

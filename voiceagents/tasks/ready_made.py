@@ -96,7 +96,7 @@ class GetName(Capture[str]):
 
 
 class GetPhone(Capture[str]):
-    """Gives a number such as "+14155550132". One with no country code is taken to be in `region`."""
+    """Gives a number such as "+14155550132". With no country code, it is one in `region`."""
 
     id = "get_phone"
     _usual_question = "ask_phone"

@@ -56,7 +56,7 @@ def pieces_of(text: str, language: Language) -> list[Piece]:
             pieces.append(Piece("".join(word[0] for word in run), spelled=True))
         else:
             pieces += (Piece(w.strip("<>"), w[0] == "<" or _in_capitals(w, text)) for w in run)
-    return pieces
+    return [piece for piece in pieces if piece.text]
 
 
 def _doubled(match: re.Match[str]) -> str:

@@ -144,16 +144,16 @@ class UserInput:
 
     def _screened(self, message: ChatMessage, began: float) -> ChatMessage:
         """A secret goes no further than this, but to the task that asked for it."""
-        secrets, last = self._state.secrets, self._speech.last_heard
-        if not secrets.used:
-            return message
-        played = last.started_at if last and last.ending is Ending.PLAYED else None
-        text = secrets.screen(message.text, began, moved_on_at=played)
-        if text == message.text:
+        if (text := self._safe(message.text, began)) == message.text:
             return message
         if self._state.claim:
             self._state.claim.confide(message.text)
         return replace(message, text=text, language=None)
+
+    def _safe(self, text: str, began: float) -> str:
+        last = self._speech.last_heard
+        played = last.started_at if last and last.ending is Ending.PLAYED else None
+        return self._state.secrets.screen(text, began, moved_on_at=played)
 
     # Input that is not audio.
 
@@ -265,7 +265,7 @@ class UserInput:
             return item
         began = self._state.user_began
         if isinstance(item, s.Commit):  # it tells the recorder whether to keep the turn's sound
-            unsafe = secrets.screen(text, began, began) != text
+            unsafe = self._safe(text, began) != text
         else:
             unsafe = began <= secrets.closed_at or secrets.may_be_in(text)
         return replace(item, text=WITHHELD) if unsafe else item  # type: ignore[type-var]

@@ -67,6 +67,21 @@ class Permissions(ToolPolicy):
             mandate.set(Mandate(state, remarks) if state.has_caller else None)
 
     async def perform(self, execution: ToolExecution, tool: Tool) -> object:
+        """A tool may have a caller's secret in hand, and let it slip in a result or an error."""
+        secrets = self._state.secrets
+        try:
+            result = await self._perform(execution, tool)
+        except Exception as error:
+            if safe := secrets.in_place_of(error):
+                raise safe from None
+            raise
+        if secrets.used:
+            handoff, value = split_handoff(result)
+            if (masked := secrets.masked_result(text := as_text(value))) != text:
+                return (handoff, masked) if handoff else masked
+        return result
+
+    async def _perform(self, execution: ToolExecution, tool: Tool) -> object:
         _enclosing.set((*_enclosing.get(), (self, execution)))
         if isinstance(thread := execution.resumes, asyncio.Task):
             execution.begin_write()

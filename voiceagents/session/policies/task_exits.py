@@ -35,16 +35,17 @@ async def wait_for_exit(
         wish = asked_to_leave(said, active.words)
         refusals = refusals + 1 if wish else 0
         # One refusal may be of a single question among many, or be the very answer.
-        if wish and (wish == "other_request" or refusals > 1 or _only_quits(said, active.words)):
+        if wish and (refusals > 1 or _only_leaves(said, active.words)):
             return TaskAbandoned(wish, said)
         looping = exchanges.count(exchanges[-1]) == SAME_EXCHANGE
         if task.max_turns is not None and (looping or turns > task.max_turns):
             return TaskAbandoned("gave_up")
 
 
-def _only_quits(said: str, language: Language) -> bool:
-    around = *language.courtesies, *language.backchannels, *phrases(language, "no", "repair")
-    return made_of(said, [*phrases(language, "give_up"), *around])
+def _only_leaves(said: str, language: Language) -> bool:
+    around = *language.courtesies, *language.backchannels, "to"
+    kinds = "give_up", "person", "request", "no", "repair"
+    return made_of(said, [*phrases(language, *kinds), *around])
 
 
 def _question(state: CallState, turn: UserMessage) -> str:
