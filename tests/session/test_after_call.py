@@ -208,3 +208,23 @@ async def test_the_outcome_is_set_in_the_call_or_after_it():
     assert (await app.run(line("hi"))).outcome == "booked and mailed"
     with pytest.raises(ConfigError, match="Give a label"):
         AgentSession().outcome = ""
+
+
+@on_virtual_time
+async def test_an_on_exit_that_is_stopped_says_so(caplog):
+    app, told = app_with(Agent(on_exit=lambda ctx: asyncio.sleep(20)))
+    events = []
+    await app.run(line("hi"), events.append)
+    assert [event.source for event in events if event.type == "error"] == ["on_exit"]
+    assert "on_exit" in caplog.text
+    assert len(told) == 1
+
+
+@on_virtual_time
+async def test_a_run_inside_after_call_is_no_call_of_its_own():
+    async def after_call(call):
+        call.outcome = (await Agent().run("hi", session=app.session())).text
+
+    app, _ = app_with(after_call=after_call, llm=ScriptedLLM(lambda request: "Fine."))
+    assert (await app.run(line("hi"))).outcome == "Fine."
+    assert app.finishing == 0

@@ -241,6 +241,7 @@ def test_a_day_runs_between_local_midnights_even_when_the_clocks_change(in_oslo)
     assert period("2026-03-29", "--date") == period("29 March 2026", "--date") == expected
     assert period("2026-03-29 14:00", "--since")[0] == datetime(2026, 3, 29, 12, tzinfo=UTC)
     assert period("1 day ago", "--date") == period("Yesterday", "--date")
+    assert period("23:59", "--until")[1].astimezone().date() == date.today()
     first, last = period("2 hours ago", "--since")
     assert first == last
     assert abs(datetime.now(UTC) - first - timedelta(hours=2)) < timedelta(minutes=1)

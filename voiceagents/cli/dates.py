@@ -7,13 +7,16 @@ from voiceagents.errors import ConfigError
 
 DAYS_AGO = {"today": 0, "yesterday": 1}
 BY_THE_CLOCK = re.compile(r"hour|\bmin|\bsec|\bnow|\d ?(h|hr|m|min|s)s?\b", re.I)  # "2 hours ago"
+TIME_ALONE = re.compile(r"\d\d?(:\d\d){0,2} ?[ap]m|\d\d?(:\d\d){1,2}", re.I)
 EXAMPLES = "today, yesterday, monday, 2026-03-31, '2026-03-31 14:00', 14:00 or '2 hours ago'"
 
 
 def period(text: str, flag: str) -> tuple[datetime, datetime]:
     """When it begins and ends. A day is from midnight to midnight, and a time is an instant."""
     try:
-        first, last = _read(text.strip())
+        # "Since 23:00" can only be last night, but "until 23:00" is tonight.
+        today = flag == "--until" and TIME_ALONE.fullmatch(text.strip())
+        first, last = _read(f"today {text}" if today else text.strip())
         return _instant(first), _instant(last)
     except (ValueError, OverflowError):
         raise ConfigError(f"{flag} is {text!r:.80}. Write it like {EXAMPLES}.") from None
