@@ -73,7 +73,7 @@ class Prompt:
 
     @property
     def _fixed(self) -> str:
-        fixed: str = getattr(self.request, "fixed_prompt", "")
+        fixed = self.request.fixed_prompt
         return fixed if fixed and self._system.startswith(fixed) else self._system
 
     @property
