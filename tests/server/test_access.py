@@ -1,15 +1,18 @@
 import json
 import logging
+import re
 
 import pytest
 from starlette.applications import Starlette
 from starlette.routing import Mount
 
+from tests.support.waiting import eventually
 from tests.support.web import TOKEN, FakeSocket, hosting, make_app, serving
 from voiceagents import Agent, CallDetails, ConfigError, ServerLimits, asgi_app, serve, tool
 from voiceagents.testing import call_tool
 
 BEARER = {"Authorization": f"Bearer {TOKEN}"}
+DEVELOPER = "a-developer-key-for-tests"
 PUBLIC = "https://voice.example"
 
 
@@ -26,7 +29,16 @@ async def test_listening_off_loopback_without_a_token_is_an_error():
 
 @pytest.mark.parametrize(
     "options",
-    [{"token": "short"}, {"origins": ["*"]}, {"origins": PUBLIC}, {"public_url": "voice.example"}],
+    [
+        {"signing_key": "short"},
+        {"developer_key": "short"},
+        {"token": TOKEN * 2, "signing_key": TOKEN * 2},
+        {"token": TOKEN, "developer_key": TOKEN},
+        {"token": "short"},
+        {"origins": ["*"]},
+        {"origins": PUBLIC},
+        {"public_url": "voice.example"},
+    ],
 )
 def test_settings_that_would_not_protect_are_errors(options):
     with pytest.raises(ConfigError):
@@ -154,20 +166,44 @@ def mounted(app, **options):
 @pytest.mark.parametrize(
     ("start", "options", "revealed"),
     [
-        (serving, {}, PRIVATE),
+        (serving, {}, []),
         (serving, {"token": TOKEN}, []),
+        (serving, {"token": TOKEN, "developer_key": DEVELOPER}, PRIVATE),
+        (serving, {"developer_key": "another-developers-key"}, []),
         (mounted, {}, []),
+        (mounted, {"developer_key": DEVELOPER}, PRIVATE),
         (mounted, {"reveal": True}, PRIVATE),
     ],
 )
-async def test_only_an_operator_sees_errors_instructions_and_tool_data_and_nobody_sees_keys(
+async def test_only_the_developer_sees_errors_instructions_and_tool_data_and_nobody_sees_keys(
     start, options, revealed, monkeypatch
 ):
     monkeypatch.setenv("SOME_API_KEY", API_KEY)
     async with start(leaky_app(), **options) as site:
-        await (caller := await site.call(headers=BEARER)).ask()
+        await (caller := await site.call(headers=BEARER | {"X-Developer-Key": DEVELOPER})).ask()
     seen = json.dumps(caller.events)
     assert [word for word in [*PRIVATE, API_KEY] if word in seen] == revealed
     results = {event["name"]: event["is_error"] for event in caller.of("tool_result")}
     assert results == {"look_up": False, "crash": True}
     assert caller.of("error")
+
+
+@pytest.mark.slow
+async def test_the_link_that_serve_prints_proves_the_developer(caplog):
+    caplog.set_level(logging.INFO)
+    async with serving(leaky_app()) as site:
+        key = (await eventually(lambda: re.search(r"Ready: \S+#developer=(\w+)", caplog.text)))[1]
+        page = await site.call(protocols=["voiceagents", f"developer.{key.encode().hex()}"])
+        await page.ask()
+    assert "private-result" in json.dumps(page.events)
+
+
+@pytest.mark.slow
+async def test_a_server_with_a_login_logs_no_key_and_shows_its_metrics_only_to_that_key(caplog):
+    caplog.set_level(logging.INFO)
+    async with serving(authorize=lambda request: CallDetails(), developer_key=DEVELOPER) as site:
+        await eventually(lambda: "Ready" in caplog.text)
+        assert (await site.http.get(site.url + "/metrics")).status == 403
+        proof = {"Authorization": f"Bearer {DEVELOPER}"}
+        assert (await site.http.get(site.url + "/metrics", headers=proof)).status == 200
+    assert DEVELOPER not in caplog.text

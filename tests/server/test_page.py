@@ -2,21 +2,17 @@ import asyncio
 import json
 import os
 import re
-from contextlib import asynccontextmanager, closing, suppress
 from pathlib import Path
-from urllib.parse import urlsplit
 
 import numpy as np
 import pytest
-import pytest_asyncio
 from playwright.async_api import expect
 from starlette.applications import Starlette
 from starlette.routing import Mount
 
-from tests.support.browser import chromium, find_chromium
+from tests.support.page import button, opened, picture, send, until_loudspeaker_plays
 from tests.support.ports import free_port
-from tests.support.programs import missing
-from tests.support.waiting import PATIENCE, eventually
+from tests.support.waiting import PATIENCE
 from tests.support.web import (
     TOKEN,
     RecordingSTT,
@@ -27,83 +23,12 @@ from tests.support.web import (
     serving,
     tone,
 )
-from voiceagents import Agent, AudioFrame, ServerLimits, asgi_app, tool, write_wav
+from voiceagents import Agent, AudioFrame, ServerLimits, asgi_app, tool
 from voiceagents.testing import ScriptedLLM, call_tool
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
 STORY = "One two three four five six seven eight nine ten eleven twelve."
-# Listens to whatever the page sends to the loudspeaker, and keeps the microphone that it opens.
-TAP = """
-const connect = AudioNode.prototype.connect;
-AudioNode.prototype.connect = function (to) {
-  if (to instanceof AudioDestinationNode) {
-    window.tap = connect.call(this, new AnalyserNode(this.context, { fftSize: 8192 }));
-  }
-  return connect.call(this, to);
-};
-const open = navigator.mediaDevices?.getUserMedia.bind(navigator.mediaDevices);
-if (open) navigator.mediaDevices.getUserMedia = async (wanted) => {
-  const stream = await open(wanted);
-  [window.microphone] = stream.getTracks();
-  return stream;
-};
-window.heard = () => {
-  const samples = new Float32Array(8192);
-  window.tap?.getFloatTimeDomainData(samples);
-  return [Array.from(samples), window.tap?.context.sampleRate ?? 1];
-};
-"""
-
-
-@pytest_asyncio.fixture(scope="module", loop_scope="module")
-async def browser(tmp_path_factory):
-    """Its microphone gives one tone, and then silence."""
-    if not find_chromium():
-        missing("no Chromium: install Debian's chromium package")
-    path = tmp_path_factory.mktemp("microphone") / "tone.wav"
-    silence = AudioFrame(np.zeros(24_000, np.int16), 48_000)
-    write_wav(path, AudioFrame.join([silence, tone(700, 0.6, 48_000), silence]))
-    expect.set_options(timeout=1000 * PATIENCE)
-    fake = [
-        "--use-fake-device-for-media-stream",
-        f"--use-file-for-fake-audio-capture={path}%noloop",
-    ]
-    async with chromium(
-        *fake, "--host-resolver-rules=MAP voice.test 127.0.0.1", "--no-proxy-server"
-    ) as running:
-        yield running
-
-
-@asynccontextmanager
-async def opened(browser, url, *, microphone=True, **options):
-    async with await browser.new_context(
-        permissions=["microphone"] * microphone, **options
-    ) as tabs:
-        page, problems = await tabs.new_page(), []
-        page.on("pageerror", problems.append)
-        page.on("console", lambda line: line.type == "error" and problems.append(line.text))
-        page.on("request", lambda r: r.url.startswith(url.split("#")[0]) or problems.append(r.url))
-        await page.add_init_script(TAP)
-        await page.goto(url)
-        yield page
-        assert not problems
-
-
-async def send(page, text):
-    await page.get_by_label("Message").fill(text)
-    await page.keyboard.press("Enter")
-
-
-async def until_loudspeaker_plays(page, pitch):
-    async def playing():
-        samples, rate = await page.evaluate("heard()")
-        if max(samples) < 0.01:
-            return pitch is None
-        found = pitch_and_duration(AudioFrame.from_float(np.array(samples), rate))[0]
-        return pitch and found == pytest.approx(pitch, rel=0.01)
-
-    await eventually(playing)
 
 
 async def test_a_spoken_turn_is_answered_aloud_and_the_button_interrupts_it(browser):
@@ -141,7 +66,7 @@ async def test_speaking_over_the_agent_interrupts_it_in_a_browser_that_cannot_re
 
 # The page's own audio thread, rendered offline so that a busy machine cannot drop samples.
 THROUGH_THE_WORKLETS = """async ([rate, voice]) => {
-  const { makeNodes } = await import("./page/sound.js");
+  const { makeNodes } = await import("./client/sound.js");
   const context = new OfflineAudioContext(1, 2 * rate, rate);
   const { capture, playback } = await makeNodes(context);
   const captured = [];
@@ -201,19 +126,21 @@ async def test_with_the_microphone_refused_typing_works_under_a_prefix_and_text_
         assert "default-src 'none'" in policy
 
 
-async def test_the_page_asks_for_a_token_takes_one_from_its_link_and_says_when_full(browser):
+async def test_without_todays_developer_link_a_tools_card_has_only_its_name(browser):
+    @tool
+    def margin() -> str:
+        return "Forty percent."
+
+    app = make_app(Agent(tools=[margin]), {"": (call_tool("margin"), "Done.")})
     async with (
-        serving(token=TOKEN, limits=ServerLimits(calls=1)) as site,
-        opened(browser, site.url) as page,
-        opened(browser, f"{site.url}/#token={TOKEN}") as second,
+        serving(app, developer_key=TOKEN) as site,
+        opened(browser, f"{site.url}/#developer=that-of-an-earlier-run") as page,
     ):
-        await send(page, "Hello.")
-        await page.get_by_label("Access token").fill(TOKEN)
-        await page.keyboard.press("Enter")
-        await expect(page.locator("#agent")).to_have_text("host")
-        await send(second, "Hello.")
-        await expect(second.get_by_role("alert")).to_contain_text("All lines are busy")
-        assert TOKEN not in second.url + await second.content()
+        await send(page, "Look.")
+        await expect(page.locator(".agent p")).to_have_text("Done.")
+        await expect(page.locator(".tool")).to_have_text("margindone")
+        await expect(page.locator(".note")).to_contain_text("developer link is out of date")
+        assert "developer" not in page.url
 
 
 async def test_a_refresh_mid_reply_rejoins_the_call_with_its_transcript(browser):
@@ -225,11 +152,8 @@ async def test_a_refresh_mid_reply_rejoins_the_call_with_its_transcript(browser)
         await until_loudspeaker_plays(page, 440)
         await page.reload()
         # Whether a reloaded page may play without a click is the browser's choice.
-        rejoin = page.get_by_role("button", name="Rejoin call")
-        await expect(rejoin.or_(page.locator(".user"))).to_be_visible()
-        if await rejoin.is_visible():
-            await rejoin.click()
         await expect(page.locator(".user")).to_have_text("A story.")
+        await page.locator("h1").click()
         await until_loudspeaker_plays(page, 440)
         assert len(entered) == (await site.health())["calls"] == 1
 
@@ -257,10 +181,14 @@ async def test_tools_handoffs_and_latency_show_and_fit_at_phone_and_desktop_widt
     stt = RecordingSTT("Do you have a table for four at seven?")
     app = make_app(host, stt=stt, llm=ScriptedLLM(script))
     pictures = Path(os.environ.get("VOICEAGENTS_SCREENSHOTS", tmp_path))
-    async with serving(app) as site, opened(browser, site.url) as page:
-        await page.get_by_role("button", name="Start talking").click()
+    async with (
+        serving(app, developer_key=TOKEN) as site,
+        opened(browser, f"{site.url}/#developer={TOKEN}") as page,
+    ):
+        await picture(page, "idle")
+        await button(page, "Start talking").click()
         await expect(page.locator(".agent").last).to_contain_text("by the window.")
-        await expect(page.locator(".tool.done").first).to_contain_text("find_table")
+        await expect(page.locator(".tool.done").first).to_contain_text("Free, by the window.")
         await send(page, "Is there a deposit?")
         await expect(page.locator(".agent").last).to_contain_text("ten a head.")
         await expect(page.locator("#agent")).to_have_text("billing")
@@ -276,38 +204,6 @@ async def test_tools_handoffs_and_latency_show_and_fit_at_phone_and_desktop_widt
             for control in await page.locator("button:visible, input:visible").all():
                 await expect(control).to_be_in_viewport(ratio=1)
             assert await page.evaluate("scroller.scrollWidth <= scroller.clientWidth")
-
-
-async def test_the_page_comes_back_by_itself_when_the_network_drops(browser):
-    async def relay(reader, writer):
-        async def copy(source, sink):
-            with closing(sink), suppress(ConnectionError):
-                while data := await source.read(1 << 16):
-                    sink.write(data)
-
-        links.append(writer)
-        their_reader, their_writer = await asyncio.open_connection("127.0.0.1", port)
-        await asyncio.gather(copy(reader, their_writer), copy(their_reader, writer))
-
-    links = []
-    app = make_app()
-    async with (
-        serving(app, limits=ServerLimits(resume_seconds=PATIENCE)) as site,
-        await asyncio.start_server(relay, "127.0.0.1") as network,
-    ):
-        port = urlsplit(site.url).port
-        url = f"http://127.0.0.1:{network.sockets[0].getsockname()[1]}"
-        async with opened(browser, url) as page:
-            await send(page, "First.")
-            await expect(page.locator("#state")).to_have_text("Waiting for a message")
-            await expect(page.locator(".agent")).to_have_count(1)
-            cut = len(links)
-            for link in links:
-                link.close()
-            await eventually(lambda: len(links) > cut)
-            await send(page, "Second.")
-            await expect(page.locator(".user")).to_have_text(["First.", "Second."])
-            assert (await site.health())["calls"] == 1
 
 
 async def test_on_plain_http_the_page_says_why_there_is_no_sound_and_works_as_text(browser):

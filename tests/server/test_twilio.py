@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from starlette.applications import Starlette
 from starlette.routing import Mount
+from twilio.request_validator import RequestValidator
 
 from tests.support import carrier
 from tests.support.carrier import AUTH_TOKEN, signed
@@ -217,3 +218,36 @@ async def test_a_stream_that_never_starts_is_closed():
     async with phone_server(limits=ServerLimits(setup_seconds=0.1)) as site:
         headers = TUNNEL | signed("wss://tunnel.example/twilio/stream")
         assert await (await site.call("/twilio/stream", headers=headers)).until_closed() == 1011
+
+
+async def test_a_webhook_may_be_signed_with_a_shared_key_and_the_hash_that_it_names():
+    async def status(key, algorithm, named):
+        signature = RequestValidator(key).compute_signature(url, FORM, algorithm)
+        headers = TUNNEL | {"X-Twilio-Signature": signature}
+        if named:
+            headers["X-Twilio-Webhooks-Signature-Settings"] = f"key=some_id,algorithm={named}"
+        return (await site.http.post(site.url + "/twilio", data=FORM, headers=headers)).status
+
+    url, shared = "https://tunnel.example/twilio", "a-shared-key-for-tests"
+    async with phone_server(twilio_shared_key=shared) as site:
+        assert await status(shared, "HMAC_SHA256", "HMAC_SHA256") == 200
+        assert await status(shared, "HMAC_SHA1", "HMAC_SHA1") == 200
+        assert await status(AUTH_TOKEN, "HMAC_SHA1", None) == 200
+        assert await status(shared, "HMAC_SHA1", "HMAC_SHA256") == 403
+        assert await status(shared, "HMAC_SHA1", "HMAC_MD5") == 403
+        assert await status("another key", "HMAC_SHA256", "HMAC_SHA256") == 403
+
+
+async def test_a_long_query_value_reaches_the_agent_whole_in_parameters_that_twilio_takes():
+    calls, notes = [], "long.notes" * 300
+    async with phone_server(make_app(lambda call: calls.append(call) or Agent())) as site:
+        path = f"/twilio?notes={notes}&shop=7"
+        twiml = await (await ring(site, f"https://tunnel.example{path}", path)).text()
+        found = ElementTree.fromstring(twiml).iter("Parameter")
+        parameters = {each.get("name"): each.get("value") for each in found}
+        assert max(len(name + value) for name, value in parameters.items()) < 500
+        phone = await dial(site, **parameters)
+        await eventually(lambda: calls)
+        await phone.ws.close()
+    assert calls[0].metadata["notes"] == notes
+    assert set(calls[0].metadata) == {"notes", "shop", *FORM} - {"FromCity"}

@@ -178,18 +178,20 @@ async def hosting(asgi, prefix=""):
 class FakeSocket:
     """Plays the ASGI server's part, so that a test chooses the peer's address and pace."""
 
-    def __init__(self, path="/ws", client="127.0.0.1", headers=None):
+    def __init__(self, path="/ws", client="127.0.0.1", headers=None, protocols=()):
         headers = {"host": "127.0.0.1:8000"} | (headers or {})
         self.scope = {
             "type": "websocket",
             "scheme": "ws",
             "path": path,
             "query_string": b"",
+            "subprotocols": list(protocols),
             "client": (client, 50_000),
             "headers": [(name.lower().encode(), text.encode()) for name, text in headers.items()],
         }
         self.sent = []
         self.reads = True
+        self.lag = 0.0  # seconds until a ping is answered; with None it never is
         self._incoming = asyncio.Queue()
         self._incoming.put_nowait({"type": "websocket.connect"})
 
@@ -204,7 +206,13 @@ class FakeSocket:
         if message["type"] == "websocket.send" and not self.reads:
             await asyncio.Event().wait()
         self.sent.append(message)
+        if message.get("text") == '{"type":"ping"}' and self.lag is not None:
+            asyncio.get_running_loop().call_later(self.lag, self.say, '{"type":"pong"}')
 
-    async def run(self, asgi):
-        async with asyncio.timeout(PATIENCE):
+    def of(self, kind):
+        events = (json.loads(message["text"]) for message in self.sent if "text" in message)
+        return [event for event in events if event["type"] == kind]
+
+    async def run(self, asgi, seconds=PATIENCE):
+        async with asyncio.timeout(seconds):
             await asgi(self.scope, self._incoming.get, self._send)

@@ -1,4 +1,4 @@
-"""Who may call: the checks on Host, Origin and the token."""
+"""Who may call, and who is the developer: the checks on Host, Origin and the keys."""
 
 import hmac
 import ipaddress
@@ -9,6 +9,7 @@ from starlette.requests import HTTPConnection
 
 from voiceagents.server.options import Settings, origin_of
 from voiceagents.server.refusals import Refusal, Refused
+from voiceagents.server.tokens import read_token
 from voiceagents.streams import invoke
 from voiceagents.transports.base import CallDetails
 
@@ -67,38 +68,64 @@ def _is_local(request: HTTPConnection) -> bool:
     )
 
 
-def _has_token(request: HTTPConnection, token: str) -> bool:
-    # Never from the URL, which servers and proxies write to their logs.
+def _presented(request: HTTPConnection, subprotocol: str, header: str | None) -> bytes:
+    """A secret, and never from the URL, which servers and proxies write to their logs."""
+    if header is not None:
+        return header.encode("latin-1")
+    try:
+        return bytes.fromhex(offered(request, subprotocol) or "")
+    except ValueError:
+        return b""
+
+
+def _token(request: HTTPConnection) -> bytes:
     scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
-    if scheme.lower() == "bearer":
-        return hmac.compare_digest(bearer.encode("latin-1"), token.encode())
-    given = (offered(request, "token") or "").encode(errors="replace")
-    return hmac.compare_digest(given, token.encode().hex().encode())
+    return _presented(request, "token", bearer if scheme.lower() == "bearer" else None)
 
 
-async def admit(request: HTTPConnection, settings: Settings) -> CallDetails:
+def _matches(given: bytes, secret: str | None) -> bool:
+    return hmac.compare_digest(given, secret.encode()) if secret else False
+
+
+def is_developer(request: HTTPConnection, settings: Settings) -> bool:
+    """Only the key proves it. A caller who comes through a proxy can look local."""
+    given = _presented(request, "developer", request.headers.get("x-developer-key"))
+    return _matches(given, settings.developer_key)
+
+
+async def admit(request: HTTPConnection, settings: Settings, *, resuming: bool) -> CallDetails:
+    """One who is `resuming` must also have the call's key, so their token may have expired."""
     check_host(request, settings)
     _check_origin(request, settings)
-    query = {"query": dict(request.query_params)}
+    details = await _identify(request, settings, resuming)
+    return replace(details, metadata={"query": dict(request.query_params), **details.metadata})
+
+
+async def _identify(request: HTTPConnection, settings: Settings, resuming: bool) -> CallDetails:
+    if settings.signing_key and (
+        signed := read_token(_token(request), settings.signing_key, may_be_expired=resuming)
+    ):
+        return signed
     if settings.authorize:
         details = await invoke(settings.authorize, request)
         if not isinstance(details, CallDetails):
             raise Refused(Refusal.NOT_AUTHORIZED)
-        return replace(details, metadata={**query, **details.metadata})
+        return details
     _check_token(request, settings)
-    return CallDetails(metadata=query)
+    return CallDetails()
 
 
 def admit_operator(request: HTTPConnection, settings: Settings) -> None:
-    """`authorize` is not asked: it lets in callers, and figures about all calls are not theirs."""
+    """`authorize` and call tokens let in callers, and figures about all calls are not theirs."""
     check_host(request, settings)
     _check_origin(request, settings)
-    _check_token(request, settings)
+    if not _matches(_token(request), settings.developer_key):
+        _check_token(request, settings)
 
 
 def _check_token(request: HTTPConnection, settings: Settings) -> None:
-    if settings.token:
-        if not _has_token(request, settings.token):
+    if settings.token or settings.signing_key:
+        if not _matches(_token(request), settings.token):
             raise Refused(Refusal.BAD_TOKEN)
     elif not (settings.local_only and _is_local(request)):
         raise Refused(Refusal.NOT_LOCAL)

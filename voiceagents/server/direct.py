@@ -9,7 +9,9 @@ from collections.abc import Callable
 from typing import Any
 
 from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
+from websockets.frames import Frame
 from websockets.http11 import Request
+from websockets.protocol import State
 
 from voiceagents.server.line import DIRECT
 
@@ -17,7 +19,7 @@ from voiceagents.server.line import DIRECT
 class _Bypassed(asyncio.Queue[Any]):
     def __init__(self) -> None:
         super().__init__()
-        self.extension: dict[str, Callable[[Any], None]] = {}
+        self.extension: dict[str, Callable[..., None]] = {}
 
     @property
     def take(self) -> Callable[[Any], None] | None:
@@ -37,7 +39,8 @@ class _Bypassed(asyncio.Queue[Any]):
 class DirectProtocol(WebSocketsSansIOProtocol):
     """An app opts in by setting `"take"`, in the scope's `DIRECT` extension, to a function.
 
-    What that function raises comes out of the app's next `receive`.
+    What that function raises comes out of the app's next `receive`. The extension also has a
+    `"ping"` to call, and the function that the app sets as `"pong"` is told of each answer.
     """
 
     queue: _Bypassed
@@ -50,6 +53,17 @@ class DirectProtocol(WebSocketsSansIOProtocol):
         super().handle_connect(event)
         if hasattr(self, "scope"):  # a refused handshake has none
             self.scope["extensions"][DIRECT] = self.queue.extension  # type: ignore[assignment]
+            self.queue.extension["ping"] = self._ping
+
+    def _ping(self) -> None:
+        if self.conn.state is State.OPEN and not self.transport.is_closing():
+            self.conn.send_ping(b"")
+            self.transport.write(b"".join(self.conn.data_to_send()))
+
+    def handle_pong(self, event: Frame) -> None:
+        super().handle_pong(event)
+        if pong := self.queue.extension.get("pong"):
+            pong()
 
     async def receive(self) -> Any:
         message: Any = await super().receive()

@@ -3,10 +3,10 @@
 import json
 
 from voiceagents.errors import secrets
-from voiceagents.events import Event
+from voiceagents.events import AppMessageEvent, Event
 from voiceagents.server.options import Settings
 
-# An event or field that is not listed is the operator's, so a new one is private until added.
+# An event or field that is not listed is the developer's, so a new one is private until added.
 PUBLIC = {
     "user_state": ("state",),
     "agent_state": ("state", "agent"),
@@ -19,6 +19,7 @@ PUBLIC = {
     "tool_call": ("call_id", "name"),
     "tool_result": ("call_id", "name", "is_error"),
     "handoff": ("from_agent", "to_agent"),
+    "app_message": ("data", "sender"),
     "turn_metrics": (
         *("latency_ms", "first_sound_ms"),
         *("stt_ms", "tools_ms", "llm_ms", "tts_ms", "wait_ms"),
@@ -31,18 +32,22 @@ PUBLIC = {
 
 
 class Disclosure:
-    def __init__(self, settings: Settings) -> None:
-        self._reveal = settings.reveal
-        hidden = secrets(settings.token or "", settings.twilio_auth_token or "")
-        self._secrets = [json.dumps(value)[1:-1] for value in hidden]
+    """For ordinary callers, or with `whole` for those who may see everything."""
 
-    def to_json(self, event: Event) -> str | None:
-        if self._reveal:
-            text = event.to_json()
+    def __init__(self, settings: Settings, *, whole: bool) -> None:
+        self.whole = whole
+        self._secrets = [json.dumps(value)[1:-1] for value in secrets(*settings.secrets)]
+
+    def to_json(self, event: Event, **extra: object) -> str | None:
+        if isinstance(event, AppMessageEvent) and event.sender == "caller":
+            return None
+        if self.whole:
+            fields = event.to_dict()
         elif (names := PUBLIC.get(event.type)) is not None:
-            text = json.dumps({name: getattr(event, name) for name in ("type", "time", *names)})
+            fields = {name: getattr(event, name) for name in ("type", "time", *names)}
         else:
             return None
+        text = json.dumps(fields | extra)
         for secret in self._secrets:  # an exception or a tool may quote one
             text = text.replace(secret, "[hidden]")
         return text

@@ -3,7 +3,9 @@
 import asyncio
 import logging
 from abc import abstractmethod
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from functools import partial
 
 import pydantic_core
 from starlette.types import Message
@@ -12,13 +14,14 @@ from starlette.websockets import WebSocket
 from voiceagents.audio import AudioFrame
 from voiceagents.characters import well_formed_json
 from voiceagents.errors import CallEnded, describe, loggable
+from voiceagents.server.heartbeat import Heartbeat
 from voiceagents.server.options import ServerLimits
 from voiceagents.server.outbox import Outbox
 from voiceagents.server.refusals import Refusal, Refused
 from voiceagents.session.app import VoiceApp
 from voiceagents.streams import Channel
 from voiceagents.token_bucket import TokenBucket
-from voiceagents.transports.base import Input, Transport
+from voiceagents.transports.base import Away, Input, Transport
 
 AUDIO_BURST = 30.0  # seconds of audio
 MESSAGE_BURST = 5.0  # seconds' worth of messages
@@ -26,6 +29,7 @@ MESSAGE_UNIT = 1024  # a message counts once more for each so many bytes
 TYPED_BURST = 10  # messages
 MOST_UNHEARD = 2 * AUDIO_BURST  # seconds of audio kept for a session that has fallen behind
 ABNORMAL = 1006
+DEAD = Refusal.DEAD_LINE.close_code
 DIRECT = "voiceagents.direct"  # the ASGI extension of `DirectProtocol`
 
 logger = logging.getLogger("voiceagents")
@@ -39,6 +43,10 @@ def parse(data: bytes | str) -> object:
         return None
 
 
+def _direct(socket: WebSocket) -> dict[str, Callable[..., None]]:
+    return (socket.scope.get("extensions") or {}).get(DIRECT, {})  # type: ignore[no-any-return]
+
+
 class Line(Transport):
     """`run` holds the call while `carry` connects it to a socket, or to one after another."""
 
@@ -49,6 +57,9 @@ class Line(Transport):
         self._outbox = Outbox()
         self._refusal: Refusal | None = None
         self._setup: asyncio.Timeout | None = None
+        self._heartbeat: Heartbeat | None = None
+        self._absences: set[str] = set()
+        self._has_spoken = False
         self._unheard = 0.0
         self._messages = TokenBucket(
             limits.messages_per_second, limits.messages_per_second * MESSAGE_BURST
@@ -62,8 +73,16 @@ class Line(Transport):
     def _take(self, data: bytes | str) -> None:
         """Act on one message. What makes no sense is ignored."""
 
+    @abstractmethod
+    def _play(self, frame: AudioFrame) -> None:
+        """Write the agent's audio."""
+
+    def _pinger(self, socket: WebSocket) -> Callable[[], None] | None:
+        """How to ask for a sign of life. With None, a dead line is the ASGI server's to notice."""
+        return _direct(socket).get("ping")
+
     def _disconnected(self, code: int) -> None:
-        self.end()
+        self.end(Refusal.DEAD_LINE if code == DEAD else None)
 
     async def _introduced(self) -> None:
         """Return when `details` are known."""
@@ -76,7 +95,9 @@ class Line(Transport):
     async def run(self, app: VoiceApp) -> None:
         time_limit = self._loop.call_later(self._limits.call_seconds, self.end, Refusal.TIME_LIMIT)
         try:
-            if not self.ended:
+            if self.ended:
+                app.missed(self.details, self._reason())
+            else:
                 await self._converse(app)
             self.end()
             await self._farewell()
@@ -85,18 +106,28 @@ class Line(Transport):
             self._outbox.close(self._refusal)
 
     async def _converse(self, app: VoiceApp) -> None:
-        setup = asyncio.timeout(self._limits.setup_seconds)
+        setup, began = asyncio.timeout(self._limits.setup_seconds), False
+
+        def reason() -> str:
+            return self._reason(Refusal.SLOW_SETUP.reason if setup.expired() else "cancelled")
+
         try:
             try:
                 async with setup as self._setup:
                     await self._introduced()
-                    await app.run(self)
+                    began = True
+                    await app.hold(self, cancelled_as=reason)
             finally:
                 self._setup = None
+                if not began:
+                    app.missed(self.details, reason())
         except Exception as error:
             if not setup.expired():
                 logger.error("A call failed: %s", describe(error), exc_info=loggable(error))
             self.end(Refusal.SLOW_SETUP if setup.expired() else Refusal.FAILED)
+
+    def _reason(self, otherwise: str = "") -> str:
+        return self._refusal.reason if self._refusal else "hang_up" if self.ended else otherwise
 
     async def open(self) -> None:
         if self._setup and not self._setup.expired():
@@ -104,12 +135,25 @@ class Line(Transport):
             self._setup = None
 
     async def receive(self) -> AsyncIterator[Input]:
-        async for item in self._inputs:
-            if self._refusal:
-                raise CallEnded(self._refusal.reason)
-            if isinstance(item, AudioFrame):
-                self._unheard -= item.duration
-            yield item
+        silence = self._loop.call_later(self._limits.silent_seconds, self._end_if_silent)
+        try:
+            async for item in self._inputs:
+                if self._refusal:
+                    raise CallEnded(self._refusal.reason)
+                if isinstance(item, AudioFrame):
+                    self._unheard -= item.duration
+                yield item
+        finally:
+            silence.cancel()
+
+    def _end_if_silent(self) -> None:
+        if not self._has_spoken:
+            self.end(Refusal.SILENT)
+
+    async def send(self, frame: AudioFrame) -> None:
+        if self._heartbeat:
+            self._heartbeat.speaking()
+        self._play(frame)
 
     @property
     def ended(self) -> bool:
@@ -145,31 +189,70 @@ class Line(Transport):
             if not self._messages.spend(1 + len(data) // MESSAGE_UNIT):
                 raise Refused(Refusal.TOO_MANY_MESSAGES)
             if outbox is self._outbox:
+                alive()
                 self._take(data)
 
-        code = ABNORMAL
-        direct = (socket.scope.get("extensions") or {}).get(DIRECT, {})
-        direct["take"] = take
+        code, direct = ABNORMAL, _direct(socket)
         try:
-            while (message := await socket.receive())["type"] == "websocket.receive":
-                take(message)
+            async with self._watching(socket, outbox) as alive:
+                direct.update(take=take, pong=alive)
+                while (message := await socket.receive())["type"] == "websocket.receive":
+                    take(message)
             code = message.get("code", ABNORMAL)
             outbox.close()
             if code == Refusal.MESSAGE_TOO_BIG.close_code:  # the ASGI server's own limit
                 raise Refused(Refusal.MESSAGE_TOO_BIG)
         except Refused as refused:
             self.end(refused.refusal)
+        except TimeoutError:
+            code = DEAD
+            outbox.close(Refusal.DEAD_LINE)
         finally:
             direct.clear()
             if outbox is self._outbox:
                 self._disconnected(code)
+
+    @asynccontextmanager
+    async def _watching(
+        self, socket: WebSocket, outbox: Outbox
+    ) -> AsyncIterator[Callable[[], None]]:
+        """Gives what to call at each sign of life, and times out when the line is dead."""
+
+        def stalled(on: bool) -> None:
+            if outbox is self._outbox:
+                self._away("stalled", on)
+
+        if not (ping := self._pinger(socket)):
+            yield lambda: None
+            return
+        async with asyncio.timeout(None) as deadline:
+            dead = partial(deadline.reschedule, 0)
+            heartbeat = self._heartbeat = Heartbeat(
+                self._limits.dead_line_seconds, ping=ping, stalled=stalled, dead=dead
+            )
+            try:
+                yield heartbeat.alive
+            finally:
+                heartbeat.stop()
 
     def _hear(self, frame: AudioFrame) -> None:
         if not self._audio.spend(seconds := frame.duration):
             raise Refused(Refusal.AUDIO_TOO_FAST)
         if seconds and self._unheard < MOST_UNHEARD:
             self._unheard += seconds
-            self._inputs.put(frame)
+            self._pass_on(frame)
+
+    def _pass_on(self, item: Input) -> None:
+        """Something that the caller said, typed or pressed."""
+        self._has_spoken = True
+        self._inputs.put(item)
+
+    def _away(self, reason: str, on: bool) -> None:
+        """The agent's speech waits while there is any reason to think that it goes unheard."""
+        before = bool(self._absences)
+        (self._absences.add if on else self._absences.discard)(reason)
+        if bool(self._absences) != before:
+            self._inputs.put(Away(on))
 
     def _write(self, item: bytes | str) -> None:
         if self._outbox.unsent > self._limits.unsent_bytes:

@@ -1,9 +1,9 @@
 """What an operator can set."""
 
 import os
-import secrets
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, fields, replace
+from secrets import token_hex
 from typing import TYPE_CHECKING, Any, Self, TypedDict
 from urllib.parse import quote, urlsplit
 
@@ -81,7 +81,7 @@ class ServerOptions(TypedDict, total=False):
     reveal: bool
     """Show every caller error messages, instructions, and tools' arguments and results."""
     metrics: bool
-    """Serve Prometheus metrics at `/metrics`, to this machine or to the token. Default: True."""
+    """Serve Prometheus metrics at `/metrics`. Default: True."""
     admission: bool
     """Refuse calls that could not be answered in time, below `limits.calls`. Default: True."""
     limits: ServerLimits
@@ -141,11 +141,16 @@ class Settings:
         """There is a way to tell who may call, so the server may listen off loopback."""
         return bool(self.token or self.signing_key or self.authorize or self.twilio_auth_token)
 
+    @property
+    def secrets(self) -> list[str]:
+        values = (getattr(self, each.name) for each in fields(self) if not each.repr)
+        return list(filter(None, values))
+
     def with_developer_key(self) -> Self:
         """A server that only this machine may call makes up a key, to print in its `link`."""
         if self.developer_key or not self.local_only:
             return self
-        return replace(self, developer_key=secrets.token_hex(16))
+        return replace(self, developer_key=token_hex(16))
 
     def link(self, url: str) -> str:
         """What to log as the page's address. The log of a public server gets no secret."""

@@ -4,43 +4,25 @@ import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from functools import partial
-from pathlib import Path
 
 from starlette.applications import Starlette
 from starlette.requests import ClientDisconnect, HTTPConnection, Request
-from starlette.responses import FileResponse, JSONResponse, Response
+from starlette.responses import JSONResponse, Response
 from starlette.routing import BaseRoute, Route, WebSocketRoute
 from starlette.websockets import WebSocket, WebSocketDisconnect, WebSocketState
 
-from voiceagents.server import access, twilio_webhook
+from voiceagents.server import access, twilio_parameters, twilio_webhook
 from voiceagents.server.disclosure import Disclosure
 from voiceagents.server.metrics import metrics_route
 from voiceagents.server.options import Settings
 from voiceagents.server.refusals import Refusal, Refused
+from voiceagents.server.static import static_routes
 from voiceagents.server.switchboard import Switchboard
 from voiceagents.server.twilio_stream import TwilioLine
 from voiceagents.server.websocket import OUTPUT_RATES, WebSocketLine
 from voiceagents.session.app import VoiceApp
-from voiceagents.transports.base import CallDetails
 
 SUBPROTOCOL = "voiceagents"
-PAGE = Path(__file__).with_name("page")
-# Not the system's table, in which `.js` may be plain text.
-MEDIA_TYPES = {
-    ".html": "text/html",
-    ".css": "text/css",
-    ".js": "text/javascript",
-    ".svg": "image/svg+xml",
-}
-PAGE_HEADERS = {
-    "Content-Security-Policy": (
-        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
-        "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
-    ),
-    "X-Content-Type-Options": "nosniff",
-    "Referrer-Policy": "no-referrer",
-    "Cache-Control": "no-cache",
-}
 
 logger = logging.getLogger("voiceagents")
 
@@ -51,14 +33,9 @@ class VoiceServer(Starlette):
     def __init__(self, app: VoiceApp, settings: Settings, processes: int = 1) -> None:
         self._settings = settings
         self.board = Switchboard(app, settings, processes)
-        self._disclosure = Disclosure(settings)
+        self._disclosures = {whole: Disclosure(settings, whole=whole) for whole in (False, True)}
         routes: list[BaseRoute] = [
-            Route("/", partial(self._file, PAGE / "index.html")),
-            *(
-                Route(f"/page/{path.name}", partial(self._file, path))
-                for path in PAGE.iterdir()
-                if path.suffix in MEDIA_TYPES
-            ),
+            *static_routes(settings),
             Route("/healthz", self._health),
             WebSocketRoute("/ws", self._call),
         ]
@@ -94,17 +71,14 @@ class VoiceServer(Starlette):
         """Refuse new calls, and return when the live ones are over, ending them at the deadline."""
         await self.board.drain(self._settings.limits.drain_seconds if seconds is None else seconds)
 
-    async def _file(self, path: Path, request: Request) -> Response:
-        access.check_host(request, self._settings)
-        return FileResponse(path, headers=PAGE_HEADERS, media_type=MEDIA_TYPES[path.suffix])
-
     async def _health(self, request: Request) -> Response:
         status, body = await self.board.health()
         return JSONResponse(body, status)
 
     async def _call(self, socket: WebSocket) -> None:
-        details = await access.admit(socket, self._settings)
-        if _is_page(socket) and (key := access.offered(socket, "resume")):
+        key = access.offered(socket, "resume") if _is_page(socket) else None
+        details = await access.admit(socket, self._settings, resuming=bool(key))
+        if key:
             await _accept(socket)
             line = self.board.find(key, details.caller)
             line.resume()
@@ -114,18 +88,17 @@ class VoiceServer(Starlette):
         line = WebSocketLine(
             details,
             self._settings.limits,
-            self._disclosure,
+            self._disclosures[self._settings.reveal or access.is_developer(socket, self._settings)],
             output_rate=int(rate),
-            resumable=_is_page(socket),
+            page=_is_page(socket),
         )
         await self.board.hold(line, socket, partial(_accept, socket))
 
     async def _ring(self, request: Request) -> Response:
         form = await twilio_webhook.signed_form(request, self._settings)
-        caller = form.get("To" if form.get("Direction", "").startswith("outbound") else "From")
         told = {name: form[name] for name in (*twilio_webhook.PASSED_ON, "CallSid") if name in form}
         try:
-            await self.board.promise(CallDetails(caller=caller, metadata=told, by_phone=True))
+            await self.board.promise(twilio_parameters.details_of(told))
         except Refused as refused:
             logger.warning("Refused a phone call: %s", refused)
             return Response(twilio_webhook.BUSY, media_type="text/xml")

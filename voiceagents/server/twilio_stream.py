@@ -8,11 +8,11 @@ from typing import Any
 
 from voiceagents.audio import AudioFrame
 from voiceagents.errors import ToolError
-from voiceagents.server import mulaw
+from voiceagents.server import mulaw, twilio_parameters
 from voiceagents.server.line import Line, parse
 from voiceagents.server.options import ServerLimits
 from voiceagents.streams import wait
-from voiceagents.transports.base import CallDetails, Keypad
+from voiceagents.transports.base import Keypad
 
 RATE = 8000
 KEYS = frozenset("0123456789*#ABCD")
@@ -44,7 +44,7 @@ class TwilioLine(Line):
                     self._hear(AudioFrame(mulaw.decode(base64.b64decode(payload)), RATE))
             case {"event": "dtmf", "dtmf": {"digit": str(key)}} if key in KEYS:
                 if key != "#" or self._typed.spend():  # each `#` asks the LLM
-                    self._inputs.put(Keypad(key))
+                    self._pass_on(Keypad(key))
             case {"event": "mark", "mark": {"name": name}} if name == LAST_MARK:
                 self._played_out.set()
             case {"event": "stop"}:
@@ -52,14 +52,9 @@ class TwilioLine(Line):
 
     def _start(self, start: dict[str, Any]) -> None:
         given = start.get("customParameters")
-        metadata = {k: str(v) for k, v in given.items()} if isinstance(given, dict) else {}
-        outbound = metadata.get("Direction", "").startswith("outbound")
+        metadata = twilio_parameters.unpack(given if isinstance(given, dict) else {})
         self._stream_sid = start["streamSid"]
-        self.details = CallDetails(
-            caller=metadata.get("To" if outbound else "From"),
-            metadata=metadata | {"CallSid": start["callSid"]},
-            by_phone=True,
-        )
+        self.details = twilio_parameters.details_of(metadata | {"CallSid": start["callSid"]})
         self._started.set()
 
     async def _introduced(self) -> None:
@@ -67,12 +62,12 @@ class TwilioLine(Line):
 
     def _disconnected(self, code: int) -> None:
         self._played_out.set()
-        self.end()
+        super()._disconnected(code)
 
     def _tell(self, event: str, **body: object) -> None:
         self._write(json.dumps({"event": event, "streamSid": self._stream_sid, **body}))
 
-    async def send(self, frame: AudioFrame) -> None:
+    def _play(self, frame: AudioFrame) -> None:
         self._tell(
             "media", media={"payload": base64.b64encode(mulaw.encode(frame.samples)).decode()}
         )

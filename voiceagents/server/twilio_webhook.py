@@ -10,10 +10,12 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 
 from starlette.requests import HTTPConnection, Request
 
+from voiceagents.server import twilio_parameters
 from voiceagents.server.options import Settings
 from voiceagents.server.refusals import Refusal, Refused
 
 PASSED_ON = ("From", "To", "Direction", "CallerName", "ForwardedFrom")
+DIGESTS = {"HMAC_SHA1": "sha1", "HMAC_SHA256": "sha256"}
 LARGEST_FORM = 64 * 1024
 STREAM_URL_SECONDS = 120
 BUSY = '<Response><Reject reason="busy"/></Response>'
@@ -35,11 +37,23 @@ def _base_url(request: HTTPConnection, settings: Settings) -> str:
     return f"https://{host.partition(',')[0].strip()}{_split_path(request)[0]}"
 
 
+def _signing(request: HTTPConnection, settings: Settings) -> tuple[bytes, str]:
+    """The key and the hash. A request that is signed with a shared key says so, and how."""
+    assert settings.twilio_auth_token
+    header = request.headers.get("x-twilio-webhooks-signature-settings", "")
+    parts = (part.partition("=") for part in header.split(","))
+    named = {name.strip(): value.strip() for name, _, value in parts}
+    if not (digest := DIGESTS.get((named.get("algorithm") or "HMAC_SHA1").upper())):
+        raise Refused(Refusal.BAD_SIGNATURE)
+    shared = settings.twilio_shared_key if header else None
+    return (shared or settings.twilio_auth_token).encode(), digest
+
+
 def _check(
     request: HTTPConnection, settings: Settings, url: str, form: Iterable[tuple[str, str]] = ()
 ) -> None:
-    assert settings.twilio_auth_token
-    key, given = settings.twilio_auth_token.encode(), request.headers.get("x-twilio-signature", "")
+    key, digest = _signing(request, settings)
+    given = request.headers.get("x-twilio-signature", "")
     fields = "".join(name + value for name, value in sorted(set(form)))
     try:
         parts = urlsplit(url)
@@ -49,7 +63,7 @@ def _check(
     hosts = {parts.netloc, parts.hostname or "", f"{parts.hostname}:443"}
     paths = {parts.path, parts.path + "/"}
     for each in (parts._replace(netloc=h, path=p).geturl() for h in hosts for p in paths):
-        expected = base64.b64encode(hmac.digest(key, (each + fields).encode(), "sha1"))
+        expected = base64.b64encode(hmac.digest(key, (each + fields).encode(), digest))
         if hmac.compare_digest(expected, given.encode("latin-1")):
             return
     raise Refused(Refusal.BAD_SIGNATURE)
@@ -81,6 +95,6 @@ def connect(request: Request, settings: Settings, form: Mapping[str, str]) -> st
     response = Element("Response")
     stream = SubElement(SubElement(response, "Connect"), "Stream", url=url)
     details = dict(request.query_params) | {name: form[name] for name in PASSED_ON if name in form}
-    for name, value in details.items():
+    for name, value in twilio_parameters.pack(details).items():
         SubElement(stream, "Parameter", name=name, value=value)
     return _NOT_TEXT.sub("\ufffd", tostring(response, encoding="unicode"))

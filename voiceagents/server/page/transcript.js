@@ -34,10 +34,13 @@ export class Transcript {
   #user; // the bubbles that are still growing
   #agent;
   #metrics; // waits for its reply's bubble
-  #tools = new Map();
+  #tools = new Map(); // the cards of those that are running
+  #pending;
+  #over = false; // the calls so far stay above the next one
 
-  constructor(list) {
+  constructor(list, pending) {
     this.#list = list;
+    this.#pending = pending;
     const scroller = list.parentElement;
     // Follow the end, unless the reader has scrolled up from it.
     let [following, top] = [true, 0];
@@ -48,13 +51,32 @@ export class Transcript {
     };
     const resized = new ResizeObserver(() => following && scroller.scrollTo(0, scroller.scrollHeight));
     resized.observe(list);
+    resized.observe(pending);
     resized.observe(scroller); // a phone's keyboard shrinks it
   }
 
-  clear() {
-    this.#list.replaceChildren();
-    this.#tools.clear();
+  /** The call is over, so nothing is left looking as if it were still going on. */
+  end() {
+    for (const id of [...this.#tools.keys()]) this.#endTool(id, "call ended");
+    this.#agent?.classList.add("cut");
     this.#user = this.#agent = this.#metrics = undefined;
+    this.#over = Boolean(this.#list.firstChild);
+  }
+
+  /** Shows typed text that the server does not have yet. Returns a function that removes it. */
+  pending(text) {
+    const item = this.#pending.appendChild(bubble("user partial", "", text));
+    return () => item.remove();
+  }
+
+  #endTool(id, outcome) {
+    const item = this.#tools.get(id);
+    this.#tools.delete(id);
+    if (item) {
+      item.classList.add(outcome.replace(" ", "-"));
+      item.querySelector("span").textContent = outcome;
+    }
+    return item;
   }
 
   note(text, kind = "") {
@@ -62,6 +84,8 @@ export class Transcript {
   }
 
   #add(item) {
+    if (this.#over) this.#list.append(element("li", "note divider", "New call"));
+    this.#over = false;
     this.#list.insertBefore(item, this.#user ?? null);
     return item;
   }
@@ -108,12 +132,8 @@ export class Transcript {
         break;
       }
       case "tool_result": {
-        const item = this.#tools.get(event.call_id);
-        if (!item) break;
-        const outcome = event.is_error ? "failed" : "done";
-        item.classList.add(outcome);
-        item.querySelector("span").textContent = outcome;
-        if (event.output) item.append(element("pre", "", `→ ${event.output}`));
+        const item = this.#endTool(event.call_id, event.is_error ? "failed" : "done");
+        if (event.output) item?.append(element("pre", "", `→ ${event.output}`));
         break;
       }
       case "handoff":
@@ -126,7 +146,8 @@ export class Transcript {
         this.note(`The ${event.what} reached its time limit`);
         break;
       case "error":
-        this.note(event.message ? `${event.source}: ${event.message}` : "Something went wrong", "error");
+        if (event.source?.startsWith("slow:")) this.note(event.message);
+        else this.note(event.message ? `${event.source}: ${event.message}` : "Something went wrong", "error");
         break;
     }
   }
