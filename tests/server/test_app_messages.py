@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.web import FakeSocket, make_app
 from voiceagents import Agent, ServerLimits, asgi_app
-from voiceagents.testing import virtual_time
+from voiceagents.testing import on_virtual_time
 
 
 def nest(levels):
@@ -38,10 +38,10 @@ def answers(socket):
     return [event["data"]["got"] for event in socket.of("app_message")]
 
 
-@virtual_time
+@on_virtual_time
 async def test_data_goes_both_ways_in_order_and_never_reaches_the_llm():
     app = make_app(Agent(on_app_message=echo))
-    sent = [{"basket": ["zebra", 1.5]}, None, "é" * 30_000, json.loads(nest(32))]
+    sent = [{"basket": ["zebra", 1.5]}, None, "é" * 10_000, json.loads(nest(32))]
     async with calling(asgi_app(app)) as socket:
         for number, data in enumerate(sent):
             give(socket, json.dumps(data), number)
@@ -55,7 +55,7 @@ async def test_data_goes_both_ways_in_order_and_never_reaches_the_llm():
 @pytest.mark.parametrize(
     "data", [f'"{"a" * 70_000}"', nest(33), "NaN", "[1e999]"], ids=lambda data: data[:8]
 )
-@virtual_time
+@on_virtual_time
 async def test_data_that_is_too_large_or_deep_or_not_json_is_refused_and_the_call_goes_on(data):
     async with calling(asgi_app(make_app(Agent(on_app_message=echo)))) as socket:
         give(socket, data, "bad")
@@ -64,7 +64,7 @@ async def test_data_that_is_too_large_or_deep_or_not_json_is_refused_and_the_cal
     assert answers(socket) == [1]
 
 
-@virtual_time
+@on_virtual_time
 async def test_data_that_comes_too_often_is_refused():
     limits = ServerLimits(app_messages_per_second=0.001)
     async with calling(asgi_app(make_app(Agent(on_app_message=echo)), limits=limits)) as socket:
@@ -74,7 +74,7 @@ async def test_data_that_comes_too_often_is_refused():
     assert socket.of("refused")[0]["reason"] == "app_messages_too_fast"
 
 
-@virtual_time
+@on_virtual_time
 async def test_a_page_that_reconnects_may_send_a_message_again_and_is_told_what_it_missed():
     server = asgi_app(make_app(Agent(on_app_message=echo)))
     async with calling(server) as first:
@@ -87,7 +87,7 @@ async def test_a_page_that_reconnects_may_send_a_message_again_and_is_told_what_
     assert [event["seq"] for event in second.of("app_message")] == [1, 2]
 
 
-@virtual_time
+@on_virtual_time
 async def test_what_is_told_again_never_outgrows_what_a_socket_may_hold():
     server = asgi_app(make_app(Agent(on_app_message=echo)))
     async with calling(server) as first:

@@ -11,7 +11,7 @@ from tests.support.waiting import PATIENCE, eventually
 from tests.support.web import FakeSocket, make_app, serving, visiting
 from voiceagents import Agent, ServerLimits, asgi_app
 from voiceagents.server import request_deadline
-from voiceagents.testing import SimulatedTTS, virtual_time
+from voiceagents.testing import SimulatedTTS, on_virtual_time
 
 PAGE = ["voiceagents", "pong"]
 WORDS = 100
@@ -28,18 +28,21 @@ def words_heard(summary):
     return len(summary.history.messages[-1].text.split())
 
 
-def begin(server, protocols=PAGE):
-    socket = FakeSocket(protocols=protocols)
+async def begin(server):
+    """Returns as the story's first sound is sent."""
+    socket = FakeSocket(protocols=PAGE)
     socket.say(json.dumps({"type": "text", "text": "A story."}))
-    return socket, asyncio.create_task(socket.run(server, 3600))
+    call = asyncio.create_task(socket.run(server, 3600))
+    await eventually(lambda: any("bytes" in message for message in socket.sent))
+    return socket, call
 
 
 @pytest.mark.parametrize("dies_at", [3.0, 3.1, 3.3, 7.7])
-@virtual_time
+@on_virtual_time
 async def test_a_dead_line_stops_the_speech_within_a_second_and_is_dropped_within_ten(dies_at):
     summaries, now = [], asyncio.get_running_loop().time
     server = asgi_app(storyteller(summaries), limits=ServerLimits(resume_seconds=0))
-    socket, call = begin(server)
+    socket, call = await begin(server)
     await asyncio.sleep(dies_at)
     socket.lag, died = None, now()
     await call
@@ -49,9 +52,9 @@ async def test_a_dead_line_stops_the_speech_within_a_second_and_is_dropped_withi
     assert dies_at - 1 < words_heard(summaries[0]) * SECONDS_A_WORD < dies_at + 1.2
 
 
-@virtual_time
+@on_virtual_time
 async def test_after_a_stall_the_speech_goes_on_from_where_it_stopped():
-    socket, call = begin(asgi_app(storyteller([])))
+    socket, call = await begin(asgi_app(storyteller([])))
     await asyncio.sleep(3)
     socket.lag = None
     await asyncio.sleep(2)
@@ -68,7 +71,7 @@ async def test_after_a_stall_the_speech_goes_on_from_where_it_stopped():
 
 
 @pytest.mark.parametrize("lag", [0.05, 0.5, 0.9])
-@virtual_time
+@on_virtual_time
 async def test_a_distant_caller_is_not_taken_for_a_dead_one(lag):
     socket = FakeSocket(protocols=PAGE)
     socket.lag = lag
@@ -81,10 +84,10 @@ async def test_a_distant_caller_is_not_taken_for_a_dead_one(lag):
     await call
 
 
-@virtual_time
+@on_virtual_time
 async def test_a_page_whose_line_died_can_come_back():
     server = asgi_app(storyteller([]))
-    first, call = begin(server)
+    first, call = await begin(server)
     await asyncio.sleep(3)
     first.lag = None
     await asyncio.sleep(15)
@@ -108,7 +111,7 @@ async def test_a_page_whose_line_died_can_come_back():
         ('{"type": "app_message", "data": 1}', True),
     ],
 )
-@virtual_time
+@on_virtual_time
 async def test_a_call_in_which_the_caller_never_sends_anything_is_ended(message, kept):
     socket = FakeSocket(protocols=PAGE)
     call = asyncio.create_task(socket.run(asgi_app(make_app(Agent(greeting="Hi."))), 3600))

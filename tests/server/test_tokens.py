@@ -8,7 +8,7 @@ import pytest
 from tests.support.web import TOKEN, FakeSocket, make_app, serving
 from voiceagents import Agent, CallDetails, ConfigError, asgi_app
 from voiceagents.server.tokens import call_token
-from voiceagents.testing import virtual_time
+from voiceagents.testing import on_virtual_time
 
 KEY = "a-signing-key-for-tests-0123456789abcdef"
 
@@ -37,7 +37,7 @@ async def outcome(given, **options):
         return calls[0] if calls else socket.of("refused")[0]["reason"]
 
 
-@virtual_time
+@on_virtual_time
 async def test_a_token_names_the_caller_and_brings_metadata(monkeypatch):
     monkeypatch.setenv("VOICEAGENTS_SIGNING_KEY", KEY)
     details = await outcome(call_token("ann", metadata={"plan": "gold"}))
@@ -60,18 +60,18 @@ async def test_a_token_names_the_caller_and_brings_metadata(monkeypatch):
         ({"metadata": []}, "bad_token"),
     ],
 )
-@virtual_time
+@on_virtual_time
 async def test_any_other_token_is_refused_even_on_this_machine(changes, reason):
     assert await outcome(signed(**changes)) == reason
 
 
-@virtual_time
+@on_virtual_time
 async def test_no_key_is_a_token_and_the_shared_token_signs_nothing():
     for given in ("", "é", KEY, signed(TOKEN * 2)):
         assert await outcome(given, token=TOKEN * 2) == "bad_token"
 
 
-@virtual_time
+@on_virtual_time
 async def test_the_shared_token_and_a_login_still_work_beside_a_signing_key():
     assert (await outcome(TOKEN, token=TOKEN)).caller is None
     login = {"authorize": lambda request: CallDetails(caller="bo")}
@@ -79,7 +79,7 @@ async def test_the_shared_token_and_a_login_still_work_beside_a_signing_key():
     assert (await outcome(signed(), **login)).caller == "ann"
 
 
-@virtual_time
+@on_virtual_time
 async def test_an_expired_token_can_go_on_with_its_own_call_and_with_no_other():
     server = asgi_app(make_app(), signing_key=KEY)
     async with calling(server, signed()) as first:

@@ -22,7 +22,7 @@ PUBLIC = {
     "app_message": ("data", "sender"),
     "turn_metrics": (
         *("latency_ms", "first_sound_ms"),
-        *("stt_ms", "tools_ms", "llm_ms", "tts_ms", "wait_ms"),
+        *("stt_ms", "tools_ms", "llm_ms", "tts_ms", "wait_ms", "apology_ms"),
     ),
     "error": (),
     "idle": ("count",),

@@ -57,7 +57,7 @@ export type CallEvent =
   | { type: "app_message"; data: Json; sender: "agent" }
   | {
       type: "turn_metrics"; latency_ms: number; first_sound_ms: number;
-      stt_ms: number; tools_ms: number; llm_ms: number; tts_ms: number; wait_ms: number;
+      stt_ms: number; tools_ms: number; llm_ms: number; tts_ms: number; wait_ms: number; apology_ms: number;
     }
   | { type: "waiting" }
   | { type: "error"; source?: string; message?: string }

@@ -1,6 +1,6 @@
 // Draws a call's events. Whatever a caller, model or tool wrote goes in as text, never as HTML.
 
-const STAGES = { stt: "Transcribe", tools: "Tools", llm: "LLM", tts: "Voice", wait: "Turn wait" };
+const STAGES = { stt: "Transcribe", tools: "Tools", llm: "LLM", tts: "Voice", wait: "Turn wait", apology: "Apology" };
 const FULL_BAR_MS = 1500;
 
 function element(tag, className, ...children) {
