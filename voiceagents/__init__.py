@@ -82,6 +82,7 @@ from voiceagents.models.protocols import (
     TurnDetector,
     Word,
 )
+from voiceagents.models.realtime import Realtime
 from voiceagents.models.worker import Worker
 from voiceagents.server.asgi import asgi_app
 from voiceagents.server.options import ServerLimits
@@ -211,6 +212,7 @@ __all__ = [
     "Prompt",
     "PromptConfig",
     "PromptSource",
+    "Realtime",
     "RunResult",
     "Samples",
     "SensitiveNumbers",

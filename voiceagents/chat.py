@@ -144,6 +144,10 @@ class TokenUsage:
     output_tokens: int = 0
     cached_tokens: int = 0
     """Those of `input_tokens` that the provider read from its cache."""
+    input_audio_tokens: int = 0
+    """These three are the parts of the first three that were sound."""
+    output_audio_tokens: int = 0
+    cached_audio_tokens: int = 0
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,9 +5,10 @@ from importlib.util import find_spec
 from voiceagents import ConfigError
 
 
-def require(extra: str) -> None:
-    """Each extra is named after the module that it installs."""
-    if find_spec(extra) is None:
+def require(extra: str, module: str = "") -> None:
+    """Most extras are named after the module that they install."""
+    module = module or extra
+    if find_spec(module.partition(".")[0]) is None or find_spec(module) is None:
         raise ConfigError(
             f"The {extra} plugin's SDK is not installed. Run: pip install 'voiceagents[{extra}]'"
         )

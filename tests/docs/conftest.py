@@ -23,6 +23,7 @@ SIMULATED = {
     "stt": testing.SimulatedSTT,
     "tts": testing.SimulatedTTS,
     "turn_detector": testing.SimulatedTurnDetector,
+    "realtime": lambda: testing.ScriptedRealtime(answer, delay=0),
     "llm": lambda: testing.ScriptedLLM(answer, delay=0),
 }
 

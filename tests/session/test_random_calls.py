@@ -8,6 +8,7 @@ import os
 import random
 import re
 from collections import Counter
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -35,8 +36,10 @@ from voiceagents import (
     Verdict,
     tool,
 )
+from voiceagents.models.conversation import Conversation
 from voiceagents.testing import (
     ScriptedLLM,
+    ScriptedRealtime,
     SimulatedContinuousSTT,
     SimulatedSTT,
     Simulation,
@@ -236,6 +239,41 @@ class RandomCall:
             assert not any(began + noticed < start < ended for began, ended in self.speech)
 
 
+class RealtimeCall(RandomCall):
+    """The same, with a speech-to-speech model whose connections drop. At each response it must
+    hold just what an LLM would have been sent."""
+
+    def models(self):
+        models = super().models()
+        voice = getattr(models["tts"], "models", [models["tts"]])[0]
+        delay, edits = self.random.choice([0.05, 0.3, 1]), self.random.random() < 0.5
+        self.model = ScriptedRealtime(self.respond, delay=delay, edits=edits, sound=voice)
+        self.llms[0] = self.model.llm
+        cascade = self.llms[1] if self.random.random() < 0.3 else None
+        return models | {"realtime": self.model, "llm": cascade}
+
+    def respond(self, request):
+        if any(request is last for last in self.model.requests[-1:]):
+            assert essence(request.chat) in self.wanted
+        return super().respond(request)
+
+    async def act(self):
+        if self.random.random() < 0.15:
+            asyncio.get_running_loop().call_later(self.random.uniform(0, 3), self.model.drop)
+        await super().act()
+
+    async def run(self):
+        self.wanted, respond = [], Conversation.respond
+
+        def noting(conversation, request, *more):
+            self.wanted.append(essence(request.chat))
+            return respond(conversation, request, *more)
+
+        with mock.patch.object(Conversation, "respond", noting):
+            await super().run()
+        assert not any(connection.usable for connection in self.model.connections)
+
+
 class GovernedCall(RandomCall):
     """The same, with guardrails, approvals and delegates."""
 
@@ -357,10 +395,13 @@ class PayingCall:
         hooks = self.random.choice([{}, {}, {"on_user_turn_completed": hook}])
         return Simulation(
             Agent(tools=pay, **hooks),
-            llm=ScriptedLLM(self.respond, delay=self.random.choice([0.05, 0.6, 1.5])),
+            **self.brain(self.random.choice([0.05, 0.6, 1.5])),
             stt=self.ears(self.random.choice([0.1, 0.6])),
             turn=TurnOptions(interruptions=self.random.random() < 0.8),
         )
+
+    def brain(self, delay):
+        return {"llm": ScriptedLLM(self.respond, delay=delay)}
 
     def ears(self, delay):
         class Ears(SimulatedSTT):
@@ -430,6 +471,14 @@ class PayingCall:
             assert re.findall(r"bill\d+|\bno\b", heard)[-1] == f"bill{bill}", "still wanted"
 
 
+class RealtimePayingCall(PayingCall):
+    """The same, with a speech-to-speech model."""
+
+    def brain(self, delay):
+        edits = self.random.random() < 0.5
+        return {"realtime": ScriptedRealtime(self.respond, delay=delay, edits=edits)}
+
+
 class StreamedPayingCall(PayingCall):
     """The same, with a continuous recogniser, whose streams break."""
 
@@ -451,6 +500,18 @@ class StreamedPayingCall(PayingCall):
         )
 
 
+def essence(chat):
+    """Its words, calls and results in order, however they are divided into messages."""
+    return [
+        part
+        for item in chat
+        if getattr(item, "role", None) != "system"
+        for part in (
+            [(item.role, w) for w in item.text.split()] if hasattr(item, "role") else [item]
+        )
+    ]
+
+
 def unless_lost(transcript):
     if "lost" in transcript.text:
         raise OSError("down")
@@ -466,6 +527,8 @@ def number(word):
     ("kind", "first"),
     [
         *((RandomCall, first) for first in range(0, CALLS, 50)),
+        *((RealtimeCall, first) for first in range(0, CALLS * 2 // 3, 50)),
+        *((RealtimePayingCall, first) for first in range(0, CALLS // 3, 50)),
         *((GovernedCall, first) for first in range(0, CALLS // 3, 50)),
         *((PayingCall, first) for first in range(0, CALLS, 50)),
         *((StreamedPayingCall, first) for first in range(0, CALLS // 3, 50)),

@@ -5,7 +5,7 @@ import inspect
 import warnings
 from collections.abc import AsyncIterator, Collection, Iterable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 from voiceagents.agents.checks import check_lists, check_tool_support
 from voiceagents.agents.context import AgentContext, current_call, live_calls
@@ -22,6 +22,7 @@ from voiceagents.languages import ENGLISH, Language
 from voiceagents.models.continuous import Transcripts
 from voiceagents.models.fallback import Fallback
 from voiceagents.models.protocols import LLM, STT, TTS, VAD, LLMOutput, Transcript, Word
+from voiceagents.models.realtime import Realtime
 from voiceagents.speech.synthesis import speak
 from voiceagents.speech.timing import Aligner
 from voiceagents.streams import closing
@@ -88,6 +89,8 @@ class Agent:
     stt: STT | Fallback | str | None = None
     llm: LLM | Fallback | str | None = None
     tts: TTS | Fallback | str | None = None
+    realtime: Realtime | Fallback | str | Literal[False] | None = None
+    """A speech-to-speech model. False, or an `llm` of its own, keeps it from the session's."""
     temperature: float | None = None
     top_p: float | None = None
     top_k: int | None = None

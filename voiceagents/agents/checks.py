@@ -70,6 +70,30 @@ def check_speakable(agent: "Agent") -> None:
         )
 
 
+def beyond_realtime(agent: "Agent") -> tuple[str, str] | None:
+    """An option that a speech-to-speech model could not honour, and why."""
+    hears = "The model hears the caller's sound, which nothing has checked or changed."
+    speaks = "The model makes its sound along with its words, so they cannot be changed first."
+    found = [
+        (agent.all_guardrails("input"), "input_guardrails", hears),
+        (agent.overrides("stt_node"), "stt_node", hears),
+        (agent.overrides("llm_node"), "llm_node", "The model takes the LLM's place."),
+        (agent.all_guardrails("output"), "output_guardrails", speaks),
+        (agent.transcript_transforms, "transcript_transforms", speaks),
+        (agent.output_type is not None, "output_type", speaks),
+        *((agent.overrides(node), node, speaks) for node in ("tts_node", "aligned_tts_node")),
+    ]
+    return next(((option, why) for has, option, why in found if has), None)
+
+
+def check_realtime(agent: "Agent") -> None:
+    if found := beyond_realtime(agent):
+        raise ConfigError(
+            f"The agent '{agent.id}' cannot use its {found[0]} with a realtime model. {found[1]} "
+            "Remove it, or give this agent realtime=False, which makes it a cascade."
+        )
+
+
 def check_tool_support(agent: "Agent", llm: LLM | None, tools: Sequence[str]) -> None:
     """A model that cannot call tools would only pretend to."""
     if tools and llm and not llm.supports_tools:

@@ -1,7 +1,7 @@
 """The keywords of `Agent(...)`, for type checkers. `Agent` documents them."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, TypedDict
+from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
 from voiceagents.agents.guardrails import Guardrails
 from voiceagents.agents.skills import Skill
@@ -9,6 +9,7 @@ from voiceagents.agents.templates import Prompt
 from voiceagents.chat import ChatItem
 from voiceagents.models.fallback import Fallback
 from voiceagents.models.protocols import LLM, STT, TTS, VAD
+from voiceagents.models.realtime import Realtime
 from voiceagents.tools.fillers import Phrases
 from voiceagents.tools.tool import Tools
 from voiceagents.turns.options import TurnOptions
@@ -55,6 +56,7 @@ class AgentOptions(TypedDict, total=False):
     stt: STT | Fallback | str | None
     llm: LLM | Fallback | str | None
     tts: TTS | Fallback | str | None
+    realtime: Realtime | Fallback | str | Literal[False] | None
     temperature: float | None
     top_p: float | None
     top_k: int | None

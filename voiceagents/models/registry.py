@@ -5,30 +5,41 @@ import logging
 import weakref
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from importlib.metadata import entry_points
 from typing import Any, Literal
 
-from voiceagents.errors import ConfigError, ModelUnavailableError, VoiceAgentsError, describe
+from voiceagents.errors import (
+    ConfigError,
+    ModelError,
+    ModelUnavailableError,
+    VoiceAgentsError,
+    describe,
+)
 from voiceagents.models.failover import FailoverLLM, FailoverSTT, FailoverTTS
 from voiceagents.models.fallback import Fallback, Providers
 from voiceagents.models.protocols import LLM, STT, TTS, VAD, Model, TurnDetector
+from voiceagents.models.realtime import FailoverRealtime, Realtime
 from voiceagents.models.variants import Variants
 
-Kind = Literal["vad", "stt", "llm", "tts", "turn_detector"]
+Kind = Literal["vad", "stt", "llm", "tts", "turn_detector", "realtime"]
 BASES: dict[Kind, type[Model]] = {
     "vad": VAD,
     "stt": STT,
     "llm": LLM,
     "tts": TTS,
     "turn_detector": TurnDetector,
+    "realtime": Realtime,
 }
 FAILOVERS: dict[Kind, Callable[[Providers], Model]] = {
     "stt": FailoverSTT,
     "llm": FailoverLLM,
     "tts": FailoverTTS,
+    "realtime": FailoverRealtime,
 }
+BACKED_TIMEOUT = 3.0  # seconds with no output after which a cascade answers for a realtime model
 
 logger = logging.getLogger("voiceagents")
 
@@ -44,6 +55,8 @@ class Models:
     turn_detector: TurnDetector | None = None
     language: str | None = None
     """The `language` option that they were chosen for."""
+    realtime: Realtime | None = None
+    """With one, `llm` is its fallback, or else the same model."""
 
 
 def create(kind: Kind, name: str) -> Model:
@@ -76,6 +89,7 @@ class ModelPool:
         self._failovers = weakref.WeakKeyDictionary[Fallback, Model]()
         self._locks: defaultdict[object, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._variants = Variants()
+        self._alone: dict[str, Fallback] = {}
 
     async def in_language(self, model: Model | None, language: str | None) -> Any:
         """What a loaded recogniser or voice offers for that language, loaded too."""
@@ -109,13 +123,21 @@ class ModelPool:
                 self._loaded[id(spec)] = spec
         return spec
 
-    async def _failover(self, kind: Kind, policy: Fallback) -> Model:
+    async def backed(self, spec: Model | Fallback | str) -> Any:
+        """A realtime model with a cascade behind it, so that it may be down, even at the start."""
+        if not isinstance(policy := spec, Fallback):
+            policy = Fallback([policy], timeout=BACKED_TIMEOUT)
+            policy = self._alone.setdefault(spec, policy) if isinstance(spec, str) else policy
+        return await self._failover("realtime", policy, needed=False)
+
+    async def _failover(self, kind: Kind, policy: Fallback, *, needed: bool = True) -> Model:
         if kind not in FAILOVERS:
-            raise ConfigError(f"A Fallback can be the stt, llm or tts, but not the {kind}.")
+            raise ConfigError(f"A Fallback can be the stt, llm, tts or realtime, not the {kind}.")
         if policy not in self._failovers:
             # A copy, as the value of a weak key must not hold the key.
             providers = Providers(kind, replace(policy), partial(self._member, kind))
-            await providers.load()
+            with suppress(*[] if needed else [ModelError]):  # each failure has been logged
+                await providers.load()
             await (failover := FAILOVERS[kind](providers)).load()
             self._failovers.setdefault(policy, failover)
         return self._failovers[policy]

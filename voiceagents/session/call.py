@@ -26,6 +26,7 @@ from voiceagents.session.pipeline.draft import Responder
 from voiceagents.session.pipeline.input import UserInput
 from voiceagents.session.pipeline.reply import ReplyRunner
 from voiceagents.session.pipeline.speech import SpeechQueue
+from voiceagents.session.pipeline.speech_to_speech import Conversations, SpeechToSpeech
 from voiceagents.session.pipeline.turn import Turns
 from voiceagents.session.pipeline.watchdog import Watchdog
 from voiceagents.session.policies.app_messages import AppMessages
@@ -36,6 +37,7 @@ from voiceagents.session.policies.permissions import Permissions
 from voiceagents.session.policies.subagents import Tasks
 from voiceagents.session.policies.timers import Timers
 from voiceagents.session.prewarm import prewarm, reachable
+from voiceagents.session.realtime_choice import realtime_of
 from voiceagents.session.resources import AppResources
 from voiceagents.session.scope import Job
 from voiceagents.session.stack import AgentStack
@@ -100,6 +102,7 @@ class Call:
         self._tasks = Tasks(state, self._stack, self.replies, self.speech, self.guard)
         self._turns = Turns(state, self.speech, self.replies, policies)
         self.input = UserInput(state, self.speech, apologies, self._turns, self.guard)
+        self._conversations = Conversations(state, self.replies.tools, self.input.listener)
         self._watchdog = Watchdog(state, self.speech, apologies)
         self._timers = Timers(state, self.speech, self.input.end_turn)
         self._messages = AppMessages(state)
@@ -107,6 +110,8 @@ class Call:
 
     def responder(self, active: ActiveAgent) -> Responder:
         """What fills this agent's next draft."""
+        if model := realtime_of(active):
+            return SpeechToSpeech(self.state, self.speech, active, model, self._conversations)
         return Cascade(self.state, self.speech, active)
 
     def _make_active(self, agent: Agent, models: Models) -> ActiveAgent:
@@ -115,6 +120,7 @@ class Call:
 
     def _agent_changed(self) -> None:
         self.input.follow_agent()
+        self._conversations.follow_agent()
 
     def _greet(self, text: str) -> None:
         self.speech.start(partial(self.speech.say, text, checked=False))
@@ -125,6 +131,7 @@ class Call:
         try:
             return await self._converse(agent, started)
         finally:
+            await self._conversations.aclose()
             await self._stack.release_models()
 
     async def _converse(self, agent: Agent, started: Callable[[], None]) -> str:

@@ -19,6 +19,7 @@ from voiceagents.languages import Language, check_language
 from voiceagents.models.fallback import Fallback
 from voiceagents.models.prices import Prices
 from voiceagents.models.protocols import LLM, STT, TTS, VAD, TurnDetector
+from voiceagents.models.realtime import Realtime
 from voiceagents.session.after_call import CallSummary
 from voiceagents.session.clock import zone
 from voiceagents.session.limits import Limits
@@ -39,12 +40,14 @@ class SessionOptions(TypedDict, total=False):
     stt: STT | Fallback | str | None
     llm: LLM | Fallback | str | None
     tts: TTS | Fallback | str | None
+    realtime: Realtime | Fallback | str | None
+    """A speech-to-speech model, which answers in place of `llm` and `tts`."""
     turn_detector: TurnDetector | str | None
     turn: TurnOptions
     audio_filters: Sequence[Callable[[], AudioFilter]]
     """Each makes one step of a call's input stage. They replace the default, which cancels echo."""
     limits: Limits
-    on_close: Callable[[str, ChatContext], object]
+    on_close: Callable[[str, ChatContext], object] | None
     """Called once with the reason and the final history."""
     after_call: Callable[[CallSummary], object] | None
     """Called once for every call, when it is over. It has minutes to work."""

@@ -21,6 +21,7 @@ from voiceagents.loops import LoopLocal, at_loop_end
 from voiceagents.models.registry import Kind, ModelPool, Models
 from voiceagents.session.limits import Limits
 from voiceagents.session.options import SessionOptions
+from voiceagents.session.realtime_choice import choose_realtime
 from voiceagents.speech.synthesis import PhraseCache
 from voiceagents.tools.tool import Toolset, toolsets
 
@@ -122,6 +123,9 @@ class AppResources:
             raise ConfigError("With vad=None no turn would begin. Give a VAD, or set stt=None.")
         if not speaks:
             specs["tts"] = None
+        realtime = await choose_realtime(
+            self.pool, lineage, options, specs, hears=hears, speaks=speaks
+        )
         language = next(filter(None, (each.language for each in lineage)), options.get("language"))
         if language and language not in self._languages:
             await asyncio.to_thread(_read_files, language)
@@ -138,7 +142,7 @@ class AppResources:
             check_chain(chain, child, deepest)
             below = instance(child), *lineage
             await self.load(below, options, hears=False, speaks=False, above=chain)
-        return Models(**loaded, language=language)
+        return Models(**loaded, language=language, realtime=realtime)
 
 
 def _read_files(language: str) -> None:

@@ -7,6 +7,13 @@ from voiceagents.events import OnEvent
 from voiceagents.languages.codes import AUTO
 from voiceagents.logs import get_logger
 from voiceagents.loops import LoopLocal, at_loop_end
+from voiceagents.models.connection import (
+    RealtimeConnection,
+    RealtimeItem,
+    RealtimeOutput,
+    RealtimeSetup,
+    SoundEnded,
+)
 from voiceagents.models.continuous import ROUNDING, ContinuousSTT, STTStream
 from voiceagents.models.protocols import Model
 from voiceagents.models.worker import Worker
@@ -17,11 +24,11 @@ from voiceagents.signals import on_signals
 from voiceagents.streams import Channel, alongside
 from voiceagents.token_bucket import TokenBucket
 from voiceagents.toolkit.languages import ConnectedCopies, ConnectedVoice, Copies, bare, subtags
-from voiceagents.toolkit.link import Link
+from voiceagents.toolkit.link import Link, try_connection
 from voiceagents.toolkit.pcm import PCMDecoder
 from voiceagents.toolkit.pool import Pool
 from voiceagents.toolkit.quoting import error_summary, without_key
-from voiceagents.toolkit.service import TIMEOUT, Service, ServiceError, Socket, credentials
+from voiceagents.toolkit.service import MISREAD, TIMEOUT, Service, ServiceError, Socket, credentials
 from voiceagents.toolkit.stt import SocketStream, SocketSTT
 from voiceagents.toolkit.tape import Tape
 from voiceagents.toolkit.tls import tls_context
@@ -31,6 +38,7 @@ from voiceagents.transports.base import Input
 __all__ = [
     "AUTO",
     "LISTENING_RATE",
+    "MISREAD",
     "ROUNDING",
     "TIMEOUT",
     "UNSPACED",
@@ -49,6 +57,10 @@ __all__ = [
     "PCMDecoder",
     "Pool",
     "Processes",
+    "RealtimeConnection",
+    "RealtimeItem",
+    "RealtimeOutput",
+    "RealtimeSetup",
     "Resampler",
     "STTStream",
     "Samples",
@@ -58,6 +70,7 @@ __all__ = [
     "SocketSTT",
     "SocketStream",
     "SocketTTS",
+    "SoundEnded",
     "TTSContext",
     "Tape",
     "TokenBucket",
@@ -79,6 +92,7 @@ __all__ = [
     "subtags",
     "this_copy",
     "tls_context",
+    "try_connection",
     "usable_cores",
     "well_formed",
     "without_key",

@@ -19,7 +19,9 @@ KEEP_ALIVE = 4.0  # seconds
 class Link:
     """It can be used at once: what is sent waits for the connection to open."""
 
-    def __init__(self, service: Service, on_failure: Callable[["Link"], None]) -> None:
+    def __init__(
+        self, service: Service, on_failure: Callable[["Link"], None] = lambda _: None
+    ) -> None:
         self.inbox: deque[Any] = deque()
         self.error: ModelError | None = None
         self.reusable = False
@@ -138,3 +140,13 @@ class Link:
         while self._service.keep_alive is not None:
             await asyncio.sleep(KEEP_ALIVE)
             self.send(self._service.keep_alive)
+
+
+async def try_connection(service: Service) -> None:
+    """Open one and close it, which tests the address, the key and the model's name."""
+    link = Link(service)
+    try:
+        await link.opened()
+    finally:
+        link.close()
+        await asyncio.wait([link.task])

@@ -84,6 +84,7 @@ class Listener:
         self._wait = Wait()  # for a transcript
         self._verdict: float | None = None  # the STT's, on this pause
         self._jobs: list[asyncio.Task[None]] = []
+        self._share: Callable[[AudioFrame, float], None] | None = None
         self.language: str | None = None
         """That of the open turn's words, or the last turn's, if the recogniser says."""
 
@@ -96,6 +97,10 @@ class Listener:
         self._loudness.use(options.speech_threshold)
         self._foreground.use(options.speech_threshold)
         self.handle(s.Configure(options))
+
+    def share_with(self, hear: Callable[[AudioFrame, float], None]) -> None:
+        """It is given each window, and for how long only other voices have been heard."""
+        self._share = hear
 
     async def hear(self, frame: AudioFrame) -> None:
         models = self._host.models
@@ -137,6 +142,8 @@ class Listener:
         score = score if admitted else 0.0
         level.measure(power, score, window.duration, admitted=admitted)
         background_for = self._foreground.background_for
+        if self._share:
+            self._share(window, background_for)
         self._recent.append(window)
         mute_background(self._recent, background_for)
         self._keep(PRE_ROLL if state == "quiet" else RECENT)
