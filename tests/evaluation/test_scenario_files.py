@@ -28,6 +28,7 @@ def test_values_are_read_as_they_are_written(tmp_path):
         "2027-01-04",
         "12",
     ]
+    written += ["Why? When?"]
     [scenario] = load(tmp_path, f"lines: [{', '.join(written)}]\nexpect: {{says: no}}")
     assert [line.say[0] for line in scenario.lines] == written
     assert scenario.expect.says == ["no"] and scenario.name == "s"

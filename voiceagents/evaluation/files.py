@@ -35,6 +35,19 @@ class _Loader(yaml.SafeLoader):
         None: [(TAG + kind, re.compile(rf"(?:{form})\Z")) for kind, form in PLAIN.items()]
     }
 
+    _in_plain_text = False
+
+    def scan_plain(self) -> Any:
+        """PyYAML ends the text at a question mark inside [...], which YAML 1.2 does not."""
+        self._in_plain_text = True
+        token = super().scan_plain()  # type: ignore[no-untyped-call]
+        self._in_plain_text = False
+        return token
+
+    def peek(self, index: int = 0) -> Any:
+        character = super().peek(index)  # type: ignore[no-untyped-call]
+        return "q" if character == "?" and self._in_plain_text else character
+
     def construct_scalar(self, node: Any) -> Any:
         after = node.end_mark.buffer[node.end_mark.pointer : node.end_mark.pointer + 3]
         if node.style is None and re.match(r" #\w", after):
