@@ -9,6 +9,7 @@ import pytest
 
 from voiceagents import TTS, Agent, AudioFrame, ConfigError, VoiceApp, end_call, handoff, tool
 from voiceagents.chat import ToolResult
+from voiceagents.errors import StopResponse
 from voiceagents.evaluation import Comparison, evaluate, runner
 from voiceagents.evaluation.scenario import Scenario
 from voiceagents.evaluation.sound import below, noise_of
@@ -279,6 +280,20 @@ async def test_neither_a_filler_nor_words_before_a_tool_are_the_answer(timed, li
 async def test_a_slow_model_fails_a_latency_check(timed, delay, passed, voices):
     result = await call("hello", {"latency": 1}, restaurant(delay=delay), {"voices": voices})
     assert result.passed is passed and delay <= result.turns[0].answer < delay + 1
+
+
+@pytest.mark.parametrize("speaks", [True, False])
+@on_virtual_time
+async def test_a_fixed_text_is_an_answer_and_silence_is_none(timed, speaks):
+    async def respond(ctx, chat, message):
+        await asyncio.sleep(0.5)
+        if speaks:
+            ctx.session.say("We are closed.")
+        raise StopResponse
+
+    app = VoiceApp(Agent(on_user_turn_completed=respond), **restaurant().options)
+    result = await call("hello", {"latency": 1.5}, app, {"voices": [Voice()]})
+    assert result.passed is speaks and (result.turns[0].answer or 0) >= 0.5 * speaks
 
 
 @pytest.mark.parametrize(("stall", "gaps"), [(0.1, 0), (2.5, 1)])

@@ -68,7 +68,7 @@ class Conversation:
                 speech="real" if self.voice else "none",
                 noise=self.noise,
                 details=details_of(self.scenario),
-                on_close=None,
+                on_close=lambda reason, history: None,
                 after_call=None,
             )
             self.events = call.events

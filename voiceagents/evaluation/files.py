@@ -40,12 +40,12 @@ class _Loader(yaml.SafeLoader):
     def scan_plain(self) -> Any:
         """PyYAML ends the text at a question mark inside [...], which YAML 1.2 does not."""
         self._in_plain_text = True
-        token = super().scan_plain()  # type: ignore[no-untyped-call]
+        token = super().scan_plain()
         self._in_plain_text = False
         return token
 
     def peek(self, index: int = 0) -> Any:
-        character = super().peek(index)  # type: ignore[no-untyped-call]
+        character = super().peek(index)
         return "q" if character == "?" and self._in_plain_text else character
 
     def construct_scalar(self, node: Any) -> Any:

@@ -63,15 +63,16 @@ def _speeches(events: Sequence[e.Event]) -> list[Span]:
 
 def _answered(events: Sequence[e.Event], speeches: list[Span], heard: list[Span]) -> float | None:
     began = next((each.time for each in events if isinstance(each, e.TurnMetricsEvent)), None)
-    results = [each.time for each in events if isinstance(each, e.ToolResultEvent)]
-    if began is None or not results or results[-1] <= began:
+    result = max((each.time for each in events if isinstance(each, e.ToolResultEvent)), default=0)
+    if began is not None and result <= began:
         return began
-    # The session has timed something like "Let me look", so the answer is the last speech.
-    if not speeches or speeches[-1][0] < results[-1]:
-        return began if len(speeches) > 0 and _hung_up(events) else None
+    # The session has timed something like "Let me look", or the answer was a `say`, which it
+    # does not time. Either way the last speech is the answer.
+    if not speeches or speeches[-1][0] < result:
+        return began if _hung_up(events) else None
     caption = speeches[-1][0]
     others = [each.time for each in events if isinstance(each, e.FillerEvent)]
-    others += [results[-1], *(last for _, last in speeches[:-1])]
+    others += [result, *(last for _, last in speeches[:-1])]
     return max((start for start, _ in heard if max(others) < start <= caption), default=caption)
 
 
