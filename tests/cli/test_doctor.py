@@ -78,9 +78,21 @@ def test_every_fault_is_found_in_one_run_with_its_cure(doctor):
 def test_each_vendor_in_use_is_asked_and_no_other(doctor):
     app = "app = VoiceApp(Agent(), stt=None, tts=None, llm=Fallback(['anthropic', 'gemini']))"
     with Anthropic() as claude, Gemini() as gemini, Groq() as groq:
-        lines = doctor(app, **claude.env | gemini.env | groq.env | {"GOOGLE_API_KEY": SECRET})
-    assert has(lines, "ok llm anthropic") and has(lines, "note llm gemini", "GOOGLE_API_KEY")
+        lines = doctor(app, **claude.env | gemini.env | groq.env | {"GEMINI_API_KEY": SECRET})
+    assert has(lines, "ok llm anthropic") and has(lines, "note llm gemini", "GEMINI_API_KEY")
     assert has(lines, "ok keys", "GROQ_API_KEY") and claude.posts and not groq.requests
+
+
+@pytest.mark.parametrize(("llm", "level"), [("", "FAIL"), ("llm=ScriptedLLM({})", "note")])
+def test_a_realtime_model_that_is_down_fails_unless_a_cascade_backs_it(doctor, llm, level):
+    app = f"""
+from voiceagents.testing import *
+models = dict(stt=SimulatedSTT(), tts=SimulatedTTS(), vad=SimulatedVAD(), turn_detector=None)
+app = VoiceApp(Agent(), realtime="openai:gpt-realtime-2.1", **models, {llm})"""
+    down = f"http://127.0.0.1:{free_port()}/v1"
+    lines = doctor(app, OPENAI_BASE_URL=down, OPENAI_API_KEY=SECRET)
+    assert has(lines, f"{level} realtime openai:gpt-realtime-2.1", "Check the"), "\n".join(lines)
+    assert has(lines, "ok app"), "\n".join(lines)
 
 
 def test_a_broken_app_file_is_one_finding_among_the_rest(doctor):

@@ -77,7 +77,7 @@ GEMINI = Vendor(
     "gemini-3.5-flash-lite",
     "https://generativelanguage.googleapis.com",
     "GOOGLE_GEMINI_BASE_URL",
-    ("GOOGLE_API_KEY", "GEMINI_API_KEY"),  # in the order of Google's SDK
+    ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
     root="/v1beta/openai",
     lacks=frozenset({"top_k", "responses"}),
     cures={

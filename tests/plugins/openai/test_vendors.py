@@ -217,7 +217,7 @@ async def test_a_wrong_key_fails_loading_with_its_variable_and_is_not_shown(
 ):
     wrong = "wrong-" + "9876543210"
     monkeypatch.setenv(variable := serve(name).variables[1], wrong)
-    with pytest.raises(ModelError, match=f"{variable} to a valid key") as caught:
+    with pytest.raises(ModelError, match=f"Set {variable}.* to a valid key") as caught:
         await create("llm", name).load()
     assert wrong not in "".join(traceback.format_exception(caught.value))
 
