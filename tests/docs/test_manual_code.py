@@ -9,7 +9,17 @@ import sys
 import pytest
 
 from tests.support.manual import PAGES, ROOT, blocks, name
-from voiceagents import Agent, AgentSession, Store, TextTransport, VoiceApp
+from voiceagents import (
+    Agent,
+    AgentSession,
+    CallDetails,
+    CallSummary,
+    ChatContext,
+    Store,
+    TextTransport,
+    Usage,
+    VoiceApp,
+)
 
 BLOCKS = {f"{name(page)}:{line}": code for page in PAGES for line, code in blocks(page, "python")}
 # These need a device, a port, a LiveKit server or a model's files. Their features have own tests.
@@ -43,6 +53,7 @@ async def finished_session():
 async def call(function):
     async with Store() as store:
         given = {str: "Hello", Store: store, AgentSession: await finished_session()}
+        given[CallSummary] = CallSummary(CallDetails(), "hang_up", ChatContext(), {}, Usage())
         parameters = inspect.signature(function).parameters.values()
         await function(*(given[parameter.annotation] for parameter in parameters))
 
