@@ -1,36 +1,17 @@
-"""A task that takes the floor to collect a phone number, and waits through the caller's pauses.
+"""Ready-made tasks that take down a name and a phone number, read them back and accept corrections.
 
-It needs an LLM that can call tools:
-
-    voiceagents console examples/dictation.py --llm openai:gpt-6-luna
+voiceagents console examples/dictation.py
 """
 
-from voiceagents import Agent, AgentContext, AgentTask, ToolError, VoiceApp, tool
-
-DIGITS = 10
-
-
-class GetPhone(AgentTask[str]):
-    id = "get_phone"
-    instructions = "Ask for the caller's phone number, then save it."
-
-    async def on_enter(self, ctx: AgentContext) -> None:
-        ctx.expect(digits=DIGITS)
-
-    @tool
-    async def save_number(self, ctx: AgentContext, number: str) -> None:
-        """Save the caller's phone number, written in figures."""
-        if len(digits := "".join(filter(str.isdigit, number))) != DIGITS:
-            ctx.expect(digits=DIGITS)  # it holds for one turn
-            raise ToolError(f"A number has {DIGITS} digits. Ask for it again.")
-        ctx.complete(digits)
+from voiceagents import Agent, AgentContext, GetName, GetPhone, VoiceApp, tool
 
 
 @tool
 async def call_back(ctx: AgentContext) -> str:
-    """Arrange for someone to call back. It asks for the number itself."""
+    """Arrange for someone to call back. It asks for the name and number itself."""
+    name = await ctx.run_task(GetName())
     ctx.userdata["phone"] = await ctx.run_task(GetPhone())
-    return f"Someone will call {ctx.userdata['phone']} today."
+    return f"Someone will call {name} today."
 
 
 app = VoiceApp(Agent(id="desk", instructions="You answer a plumber's phone.", tools=[call_back]))

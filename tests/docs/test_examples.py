@@ -33,22 +33,17 @@ async def test_every_example_answers_a_caller(name, offline, monkeypatch, tmp_pa
 @on_virtual_time
 async def test_the_dictation_example_waits_through_pauses_and_asks_again_for_a_short_number():
     def model(request):
-        said = request.chat.last_user_text
-        if isinstance(request.chat[-1], ToolResult):
-            return "Go on."
-        if request.tools[0].name == "call_back":
-            return call_tool("call_back")
-        return call_tool("save_number", number=said) if said[0].isdigit() else "Your number?"
+        return "Noted." if isinstance(request.chat[-1], ToolResult) else call_tool("call_back")
 
     async with Simulation(example("dictation.py"), llm=ScriptedLLM(model)) as call:
-        await call.ask("call me")
-        await call.ask("555 01")
+        for words in ("call me", "Jo Li", "yes", "555 01"):
+            await call.ask(words)
         for group in ("415", "555"):
             await call.say(group)
             await call.pause(2)
         await call.ask("0100")
-    assert ("user", "415 555 0100") in call.transcript
-    assert call.session.userdata == {"phone": "4155550100"}
+        await call.ask("yes")
+    assert call.session.userdata == {"phone": "+14155550100"}
 
 
 class Phone(TextTransport):

@@ -5,7 +5,16 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from voiceagents import Agent, AgentContext, ConfigError, Keypad, SensitiveNumbers, tool
+from voiceagents import (
+    Agent,
+    AgentContext,
+    AgentMessageEvent,
+    ConfigError,
+    FillerEvent,
+    Keypad,
+    SensitiveNumbers,
+    tool,
+)
 from voiceagents.agents.exits import TaskAbandoned
 from voiceagents.tasks import GetDate, GetDigits, GetEmail, GetName, GetPhone
 from voiceagents.testing import ScriptedLLM, SimulatedTTS, Simulation, call_tool, on_virtual_time
@@ -78,6 +87,13 @@ async def test_a_tool_costs_one_request_before_the_task_and_one_after():
         for words in ("Call me back.", "415 555 0132", "Yes."):
             await call.ask(words)
     assert len(llm.requests) == 2 and said(call)[-1] == "Noted."
+    assert not call.of(FillerEvent)
+
+
+@on_virtual_time
+async def test_the_parents_greeting_stays_the_parents():
+    async with running(GetPhone(), {"id": "desk", "greeting": "Hello."}) as call:
+        assert [event.agent for event in call.of(AgentMessageEvent)] == ["desk", "get_phone"]
 
 
 @on_virtual_time

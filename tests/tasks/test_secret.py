@@ -21,6 +21,7 @@ from voiceagents import (
     SensitiveNumbers,
     Store,
     TextTransport,
+    ToolCallEvent,
     ToolResult,
     VoiceApp,
     tracing,
@@ -70,7 +71,7 @@ def paying(tmp_path, caplog):
     store = Store(f"sqlite:///{tmp_path}/store.db")
 
     @asynccontextmanager
-    async def paying(then=lambda card: "Paid.", delay=0, agent=None, **options):
+    async def paying(then=lambda card: "Paid.", delay=0, agent=None, opening="", **options):
         async def pay(ctx: AgentContext):
             await asyncio.sleep(delay)
             ctx.userdata["card"] = await ctx.run_task(GetDigits(16, secret=True))
@@ -92,8 +93,8 @@ def paying(tmp_path, caplog):
         agent, voice = Agent(tools=pay, **agent or {}), TellingTTS()
         async with Simulation(agent, llm=llm, tts=voice, observers=observers, **options) as call:
             call.voice, call.llm = voice, llm
-            await call.say("I want to pay.")
-            await (call.pause(1) if delay else call.until_done())
+            await call.say(f"I want to pay. {opening}")
+            await (call.until(lambda: call.of(ToolCallEvent)) if delay else call.until_done())
             yield call
         _, audio = await newest(store)
         call.recorded = [words_in(AudioFrame(side, 16_000)) for side in audio.frame.samples.T]
@@ -106,7 +107,7 @@ def paying(tmp_path, caplog):
             "events": call.events,
             "history": call.session.history.items,
             "spans": [span.to_json() for span in spans.get_finished_spans()],
-            "steps": snoop.steps,
+            "steps": [] if opening else snoop.steps,  # an observer hears what a guardrail does
             "record": [record, rows],
             "audio": call.recorded,
         }
@@ -116,7 +117,7 @@ def paying(tmp_path, caplog):
             place: found for place, held in places.items() if (found := leak.findall(str(held)))
         }
         assert not (audio.frame.samples == TONE).any()
-        assert "I want to pay." in call.recorded[0] and "pay" in str(places["spans"])
+        assert (opening or "I want to pay." in call.recorded[0]) and "pay" in str(places["spans"])
 
     with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
         runner.run(store.open())
@@ -177,6 +178,14 @@ async def test_digits_that_begin_before_the_question_are_part_of_the_secret(payi
     async with paying(delay=1.5) as call:
         await call.say(SAID, seconds_per_word=0.8)
         await call.until_done()
+        await call.ask("Yes.")
+    assert call.session.userdata == {"card": CARD}
+
+
+@on_virtual_time
+async def test_a_card_that_is_blurted_out_before_any_tool_is_for_the_guardrail_to_hide(paying):
+    async with paying(agent=GUARDS[1], opening=f"My card is {SAID}.") as call:
+        await call.ask(SAID)
         await call.ask("Yes.")
     assert call.session.userdata == {"card": CARD}
 

@@ -41,16 +41,18 @@ class TurnClaim:
         self.garbled = False  # speech after one of its turns could not be transcribed
         self._on_change = on_change
         self._overtaken_by: SpeechHandle | None = None
+        self._thinks = False
         self._answered = False
         self._confided: str | None = None
 
     def start_waiting(self) -> None:
         """The claimant has said its piece, and now it is for the caller to speak."""
-        self.waiting = True
+        self.waiting, self._thinks = True, False
         self._on_change()
 
-    def stop_waiting(self) -> None:
-        self.waiting = False
+    def think(self) -> None:
+        """The next move is the claimant's, though the silence is still not one to be filled."""
+        self._thinks = True
         self._on_change()
 
     def begin_question(self) -> None:
@@ -80,4 +82,4 @@ class TurnClaim:
     def listens(self) -> bool:
         """Nothing more is to come until the caller speaks."""
         reply = self._overtaken_by
-        return self.waiting and not self.turns and (not reply or reply.done)
+        return self.waiting and not (self.turns or self._thinks) and (not reply or reply.done)

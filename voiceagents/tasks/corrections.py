@@ -50,6 +50,8 @@ class Change:
     old: str = ""
     place: int | None = None
     """Where it goes: 0 is the start, 2 the third character, and -1 the end."""
+    count: str = ""
+    """The number after the place: of "the last two are 45", or of "the first 5 is a 6"."""
 
     @classmethod
     def of(cls, text: str, language: Language, *, places: bool = True) -> "Change":
@@ -61,15 +63,14 @@ class Change:
                 old, text = "", f"{old} is {text}"
         # In some languages one word is both "no" and "not".
         text = re.sub(rf"^\W*(?:{cue(language, 'no').pattern})[,.!，。]", "", text, flags=re.I)
-        for match in reversed([*cue(language, "not").finditer(text)]):
+        if match := [None, *cue(language, "not").finditer(text)][-1]:
             rest = text[match.end() :]
             ends = (p.search(rest, 2) for p in (_CLAUSE_END, cue(language, "but", "lead_in")))
             end = min((each.start() for each in ends if each), default=len(rest))
             old, text = rest[:end], f"{text[: match.start()]}, {rest[end:]}"
-            break
         text = cue(language, "no", "repair", "but").sub(", ", text)
-        place, text = _place(text, language) if places else (None, text)
-        return cls(text, old, place)
+        place, text, count = _place(text, language) if places else (None, text, "")
+        return cls(text, old, place, count)
 
     def applied(self, value: str, characters: Callable[[str], str]) -> str | None:
         """None unless it says where it goes, and that can be only one place."""
@@ -81,6 +82,9 @@ class Change:
             old, new = next(((a, b) for a, b in pairs if a and b and a in value), ("", ""))
         if not new:
             return None
+        if self.count and self.count != str(len(new)):
+            at = value.rfind(self.count) if self.place else value.find(self.count)
+            return value[:at] + new + value[at + len(self.count) :] if at >= 0 else None
         if self.place is not None:
             size = len(old or new)
             start = self.place if self.place >= 0 else len(value) + self.place + 1 - size
@@ -89,17 +93,18 @@ class Change:
         return value.replace(old, new) if old and value.count(old) == 1 else None
 
 
-def _place(text: str, language: Language) -> tuple[int | None, str]:
-    """Also gives the words after it, without the count of "the last two digits"."""
+def _place(text: str, language: Language) -> tuple[int | None, str, str]:
+    """Also gives the words for what goes there, and any number that came before them."""
     for kind, place in (("last_but_one", -2), ("last", -1), ("first", 0)):
         if match := cue(language, kind).search(text):
             rest = text[match.end() :]
             runs = reader_for(language).unbroken_runs_in(rest)
-            counted = len(runs) > 1 and not rest[: runs[0].start].strip()
-            return place, rest[runs[0].end :] if counted else rest
+            if len(runs) > 1 and not rest[: runs[0].start].strip():
+                return place, rest[runs[0].end :], runs[0].digits
+            return place, rest if re.search(r"\w", rest) else text[: match.start()], ""
     if nth := re.search(r"<([1-9]\d?)>(?: +one\b)?(.*)", with_ordinals(text, language), re.DOTALL):
-        return int(nth[1]) - 1, nth[2]
-    return None, text
+        return int(nth[1]) - 1, nth[2], ""
+    return None, text, ""
 
 
 def likeness(one: str, other: str) -> float:

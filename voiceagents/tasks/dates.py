@@ -23,9 +23,9 @@ YEARS_AHEAD = 10  # how far a two-digit year may lie in the future, if either se
 LONGEST_OFFSET, MOST_WORDS = 5, 16  # words in "the day after tomorrow", and around it
 _NOON = time(12, 0, 30)
 _WEEKS_FROM = re.compile(r"(?i)\b(\w+) weeks? from\b")
-_TIME = re.compile(
+_NO_DATE = re.compile(
     r"(?i)\b(?:at )?\d\d?(?::\d\d ?(?:[ap]\.?m\b)?|(?:\.\d\d)? ?(?:[ap]\.?m\b|o'clock|uhr|h\b|点))"
-    r"|\b(?:at|a las|às|um) (?:\d\d?|[a-z]+)(?=\W*$)"
+    r"|\b(?:at|a las|às|um) (?:\d\d?|[a-z]+)(?=\W*$)|\bmay (?:i|we)\b"
 )
 
 
@@ -48,6 +48,7 @@ def _names(language: Language) -> tuple[dict[str, int], dict[str, int]]:
     assert locale
     widths = ("wide", "abbreviated") if language.code == "en" else ("wide",)
     months = {name.casefold(): n for w in widths for n, name in locale.months["format"][w].items()}
+    months |= {"sept": 9} if language.code == "en" else {}
     days = {name.casefold(): n for n, name in locale.days["format"]["wide"].items()}
     days |= {name.replace("-", " "): n for name, n in days.items()}
     if language.code == "zh":  # its months are numbers
@@ -115,7 +116,7 @@ class DateReader(Reader[date]):
 
     def _parts(self, text: str, known: _Parts) -> _Parts:
         months, days = _names(self.language)
-        weekday, text = _take(days, _TIME.sub(" ", text))
+        weekday, text = _take(days, _NO_DATE.sub(" ", text))
         month, rest = _take(months, text)
         if not month and (day := self._offset(rest, weekday)):
             return _Parts(day.year, day.month, day.day)
@@ -148,6 +149,7 @@ class DateReader(Reader[date]):
         lone_year = len(digits) == 4 and int(digits) in YEARS and int(digits[:2]) in (19, 20)
         if len(digits) > 8 or (len(groups) == 1 and len(digits) < 3) or lone_year:
             return None
+        whole_year = len(groups) > 1 and len(groups[-1]) == 4 and int(groups[-1]) in YEARS
         locale = locale_of(self._tag)
         pattern = locale.date_formats["short"].pattern if locale else "Md"
         orders = ("mdy", "dmy") if pattern.index("M") < pattern.index("d") else ("dmy", "mdy")
@@ -161,7 +163,7 @@ class DateReader(Reader[date]):
             said = {p: digits[end - n : end] for p, n, end in zip(order, sizes, cuts, strict=True)}
             parts = _Parts(int(said["y"]) if y else None, int(said["m"]), int(said["d"]))
             possible = 1 <= int(said["m"]) <= 12 and 1 <= int(said["d"]) <= 31
-            if possible and (y < 4 or parts.year in YEARS):
+            if possible and (parts.year in YEARS if y == 4 else not whole_year):
                 unheard_cuts = len(set(cuts) - edges - {0}) if len(groups) > 1 else 0
                 yearless = not y and self._when == "past"
                 options.append(((unheard_cuts, yearless, rank, bool(y)), parts))

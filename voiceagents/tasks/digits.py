@@ -16,6 +16,7 @@ MOST_RUNS = 8
 # What recognisers write for an English digit that has little around it to go on.
 _ALIKE = {"won": "1", "to": "2", "too": "2", "for": "4", "fore": "4", "ate": "8"}
 _SOUNDS_ALIKE = re.compile(rf"\b(?:{'|'.join(_ALIKE)})\b", re.IGNORECASE)
+_LAST_WORD_ALIKE = re.compile(rf"(?<=is ){_SOUNDS_ALIKE.pattern}(?=\W*$)", re.IGNORECASE)
 _EXCLAMATION = re.compile(r"^\W*oh\b[,.!]", re.IGNORECASE)
 
 
@@ -56,18 +57,22 @@ class _NumberReader(Reader[str]):
     def _readings(self, text: str) -> Iterator[str]:
         reader = reader_for(self.language)
         runs = [run for line in text.splitlines() for run in reader.runs_in(line)]
-        yield "".join(run.digits for run in runs)
+        yield (digits := "".join(run.digits for run in runs))
         yield "".join(run.readings[-1] for run in runs)
         if self.language.code == "en":
             yield self._digits_in(_EXCLAMATION.sub("", text))
             if len(alike := reader.runs_in(_SOUNDS_ALIKE.sub(_as_digit, text))) == 1 and runs:
                 yield alike[0].digits
+        if len(digits) > 6 and digits == digits[: len(digits) // 2] * 2:  # it was said twice
+            yield digits[: len(digits) // 2]
         runs = runs[-MOST_RUNS:]
         for size in range(len(runs) - 1, 0, -1):  # other numbers may be mentioned beside it
             for start in range(len(runs) - size, -1, -1):
                 yield "".join(run.digits for run in runs[start : start + size])
 
     def correct(self, value: str, text: str) -> Found[str]:
+        if self.language.code == "en":
+            text = _LAST_WORD_ALIKE.sub(_as_digit, text)
         change, groups = Change.of(text, self.language), self._groups(value)
         said = change.old or change.place is not None
         whole = self.read(change.new)

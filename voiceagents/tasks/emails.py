@@ -7,7 +7,7 @@ from voiceagents.languages.cues import cue
 from voiceagents.languages.numbers import reader_for
 from voiceagents.tasks.corrections import Change, attempts_in, most_like
 from voiceagents.tasks.reader import Found, Reader
-from voiceagents.tasks.spelling import letter_by_letter, pieces_of, respells, without_chatter
+from voiceagents.tasks.spelling import Hint, letter_by_letter, pieces_of, respells, without_chatter
 
 _SYMBOLS = {"@": "at", ".": "dot", "_": "underscore", "-": "dash", "+": "plus"}
 # Everybody knows how these are spelled, so they are read back as words.
@@ -58,6 +58,10 @@ class EmailReader(Reader[str]):
         return text
 
     def read(self, text: str) -> Found[str]:
+        if hint := Hint.of(text, self.language, self._characters):
+            address = cue(self.language, "lead_in").split(hint.before)
+            if said := next(filter(None, (self.read(each).value for each in address)), None):
+                return self._hinted(said, hint)
         found = self._judge(self._characters(text))
         first, *later = attempts_in(text, self.language) or [""]
         if not later or len(text.split()) == 1 or (found.value or "?") in text.lower().split():
@@ -74,6 +78,7 @@ class EmailReader(Reader[str]):
         from email_validator import EmailNotValidError, validate_email
 
         address = "@".join(address.strip(".").split("@")[-2:])  # "reach me at ..."
+        address = re.sub(rf"(@[^.]+)({'|'.join(_ENDINGS)})$", r"\1.\2", address)  # a lost "dot"
         try:
             return Found(validate_email(address, check_deliverability=False).normalized)
         except EmailNotValidError:
@@ -82,6 +87,11 @@ class EmailReader(Reader[str]):
             return Found(problem=self.phrase("bad_email") if begun else "", unfinished=unfinished)
 
     def correct(self, value: str, text: str) -> Found[str]:
+        if hint := Hint.of(text, self.language, self._characters):
+            named = self.correct(value, hint.before).value if hint.before else None
+            return self._hinted(
+                named or value, hint, self._characters(Change.of(hint.before, self.language).new)
+            )
         change = Change.of(text, self.language)
         if (whole := self.read(change.new)).value:
             return whole
@@ -100,6 +110,12 @@ class EmailReader(Reader[str]):
         mended = _with_part(name, domain, new, spelled=spelled) if len(new) > 1 else None
         found = self._judge(mended) if mended else Found()
         return Found(found.value, found.problem, unfinished=bool(new) and not change.old)
+
+    def _hinted(self, address: str, hint: Hint, about: str = "") -> Found[str]:
+        name, _, domain = address.partition("@")
+        parts = re.split("([._+-])", name)
+        start = parts.index(about) if about in parts else 0
+        return self._judge(f"{''.join([*parts[:start], *hint.applied(parts[start:])])}@{domain}")
 
     def written(self, value: str) -> str:
         return value

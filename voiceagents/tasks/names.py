@@ -2,13 +2,15 @@
 
 import re
 import unicodedata
+from collections.abc import Collection
+from functools import partial
 
 from voiceagents.languages import Language
 from voiceagents.languages.cues import cue
-from voiceagents.languages.numbers import reader_for
 from voiceagents.tasks.corrections import Change, attempts_in, likeness, most_like
 from voiceagents.tasks.reader import Found, Reader
 from voiceagents.tasks.spelling import (
+    Hint,
     Piece,
     letter_by_letter,
     pieces_of,
@@ -17,9 +19,8 @@ from voiceagents.tasks.spelling import (
 )
 
 MOST_WORDS = 6
+MOST_SMALL = 4  # words in lower case: with more it is a sentence
 _SYMBOLS = {"-": "dash", "'": "apostrophe"}
-# Letters that sound alike in a name, for "with a K".
-_CONFUSED = ("ckq", "iy", "sz", "sc", "fv", "vw", "mn", "bp", "dt", "gj", "ae", "ou", "ei", "bv")
 
 
 class NameReader(Reader[str]):
@@ -48,18 +49,28 @@ class NameReader(Reader[str]):
         return " ".join(piece.text for piece in self._pieces(text)).lower()
 
     def read(self, text: str) -> Found[str]:
-        if (hint := cue(self.language, "with").search(text)) and text[: hint.start()].strip():
-            said = self.read(text[: hint.start()])
-            spelled = said.value and self._with_letter(said.value, text[hint.end() :])
-            return Found(spelled) if spelled else said
+        if hint := Hint.of(text, self.language, self._characters):
+            said = self.read(hint.before).value if hint.before else None
+            return self._hinted(said, hint) if said else Found()
         first, *later = attempts_in(text, self.language) or [""]
+        first = first if later else text
+        if (
+            sum(
+                word.islower() and len(word) > 1
+                for word in (piece.text for piece in self._pieces(first))
+            )
+            > MOST_SMALL
+        ):
+            return Found()
         found = self._judge(_spelled_into([], self._pieces(first)))
         if later:
             return self.correct(found.value, later[-1]) if found.value else self.read(later[-1])
         return found
 
     def _judge(self, words: list[str]) -> Found[str]:
-        name = " ".join(word.title() if word.isupper() else word for word in dict.fromkeys(words))
+        half = words[: len(words) // 2]
+        words = half if len(half) > 1 and words == half * 2 else words  # it was said twice
+        name = " ".join(word.title() if word.isupper() else word for word in words)
         letters = all(unicodedata.category(c)[0] in "LM" or c in " -'." for c in name)
         if not (letters and len(words) <= MOST_WORDS and re.search(r"\w", name)):
             return Found()
@@ -67,13 +78,11 @@ class NameReader(Reader[str]):
 
     def correct(self, value: str, text: str) -> Found[str]:
         words, language = value.split(), self.language
-        if hint := cue(language, "with").search(text):
-            named = self.correct(value, text[: hint.start()]).value or value
-            letter = Change.of(text[hint.end() :], language, places=False)
-            if not letter.old:
-                named = self._with_letter(named, letter.new) or named
-                return Found(named if named != value else None)
-            text = text[hint.end() :]
+        if hint := Hint.of(text, language, self._characters):
+            named = self.correct(value, hint.before).value if hint.before else None
+            return self._hinted(named or value, hint, self._characters(hint.before).split())
+        if not cue(language, "not").search(text):  # "the first name is right, but..."
+            text = cue(language, "but").split(text)[-1]
         kinds = {0: "first_name", -1: "last_name"}
         parts = [at for at, kind in kinds.items() if cue(language, kind).search(text)]
         change = Change.of(text, language, places=not parts)
@@ -95,25 +104,11 @@ class NameReader(Reader[str]):
             words = new
         return self._judge([word.upper() if word.islower() else word for word in words])
 
-    def _with_letter(self, name: str, hint: str) -> str | None:
-        """What follows the "with" of "with a K", "with two Ls" or "with an E at the end"."""
-        letters = re.findall(r"(?<![\w'])([^\W\d_])(?:'?s)?(?![\w'])", hint)
-        if not letters:
-            return None
-        letter, plain = letters[-1].lower(), name.lower()
-        runs = reader_for(self.language).runs_in(re.sub(r"(?i)\bo\b", "", hint))
-        twice = any(each in hint.lower() for each in self.language.doubles)
-        times = 2 if twice else int(runs[0].digits[0]) if runs else 0
-        if cue(self.language, "last").search(hint):
-            return " ".join(_cased_like(plain + letter, name.split()))
-        others = [c for group in _CONFUSED if letter in group for c in group if c != letter]
-        for old in [f"{letter}+"] * bool(times) + others:
-            spots = [m for m in re.finditer(old, plain) if m[0] != letter * times]
-            spots = spots[1:] if times and len(spots) > 1 and not spots[0].start() else spots
-            if spots:
-                mended = plain[: spots[0].start()] + letter * (times or 1) + plain[spots[0].end() :]
-                return " ".join(_cased_like(mended, name.split()))
-        return None
+    def _hinted(self, name: str, hint: Hint, about: Collection[str] = ()) -> Found[str]:
+        words = name.lower().split()
+        start = next((at for at, word in enumerate(words) if word in about), 0)
+        mended = " ".join([*words[:start], *hint.applied(words[start:])])
+        return self._judge(_cased_like(mended, name.split()))
 
     def written(self, value: str) -> str:
         return value
@@ -136,7 +131,7 @@ def _spelled_into(said: list[str], pieces: list[Piece]) -> list[str]:
         spelt = [word for word in words if piece.spelled and respells(text, word)]
         best = max(spelt, key=lambda word: likeness(text, word), default="")
         whole = likeness(text, "".join(words)) if piece.spelled and len(words) == 2 else 0
-        if whole > max(0.6, likeness(text, best)):  # both names, with no pause between them
+        if whole > max(0.5, likeness(text, best)):  # both names, with no pause between them
             splits = [(text[:at], text[at:]) for at in range(1, len(text))]
             words = [*max(splits, key=lambda pair: sum(map(likeness, pair, words)))]
         elif best:
@@ -144,6 +139,11 @@ def _spelled_into(said: list[str], pieces: list[Piece]) -> list[str]:
         else:
             words.append(text)
     return words
+
+
+def _fit(words: list[str], pair: tuple[str, str]) -> float:
+    same_start = pair[1][0].casefold() == words[1][0].casefold()
+    return sum(map(likeness, pair, words)) + same_start / 2
 
 
 def _cased_like(name: str, earlier: list[str]) -> list[str]:

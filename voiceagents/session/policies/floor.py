@@ -151,7 +151,7 @@ class Floor:
         try:
             return await self._next(seconds)
         finally:
-            self._claim.stop_waiting()
+            self._claim.think()
 
     async def more(self, after: Answer, seconds: float) -> Answer | None:
         """The same, counted from the end of a turn that the agent has yet to answer."""

@@ -65,6 +65,7 @@ class Tasks:
         if task.scripted and not state.has_caller:
             raise ToolError("There is no caller to ask. Ask for it in your answer.")
         release_turn.get()()
+        await asyncio.sleep(0)  # what the parent has just asked to say begins in its own voice
         parents = tuple(each.agent for each in parent.lineage)
         with clock_stopped():
             with task.under(parent.ctx.control, parents):
