@@ -129,11 +129,11 @@ def _spelled_into(said: list[str], pieces: list[Piece]) -> list[str]:
     for piece in pieces:
         text = piece.text.upper() if piece.spelled else piece.text
         spelt = [word for word in words if piece.spelled and respells(text, word)]
-        best = max(spelt, key=lambda word: likeness(text, word), default="")
+        best = max(spelt, key=partial(likeness, text), default="")
         whole = likeness(text, "".join(words)) if piece.spelled and len(words) == 2 else 0
         if whole > max(0.5, likeness(text, best)):  # both names, with no pause between them
             splits = [(text[:at], text[at:]) for at in range(1, len(text))]
-            words = [*max(splits, key=lambda pair: sum(map(likeness, pair, words)))]
+            words = [*max(splits, key=partial(_fit, words))]
         elif best:
             words[words.index(best)] = text
         else:
