@@ -10,7 +10,7 @@ from tests.support.page import button, opened, picture, send, until_loudspeaker_
 from tests.support.ports import free_port
 from tests.support.waiting import PATIENCE, eventually
 from tests.support.web import TOKEN, ToneTTS, make_app, serving
-from voiceagents import Agent, Limits, ServerLimits, tool
+from voiceagents import Agent, Limits, ServerLimits, TurnOptions, tool
 from voiceagents.testing import call_tool
 
 pytestmark = [pytest.mark.slow, pytest.mark.asyncio(loop_scope="module")]
@@ -252,7 +252,8 @@ async def test_hanging_up_during_a_tool_ends_its_card_and_the_old_notices(browse
 
 
 async def test_a_call_can_be_held_from_the_keyboard_without_losing_the_focus(browser):
-    app = make_app(Agent(greeting="A long greeting."), tts=ToneTTS(60))
+    deaf = TurnOptions(mode="push_to_talk")  # or the microphone's tone might interrupt
+    app = make_app(Agent(greeting="A long greeting."), tts=ToneTTS(60), turn=deaf)
     async with serving(app) as site, opened(browser, site.url) as page:
         await button(page, "Start talking").focus()
         await page.keyboard.press("Enter")

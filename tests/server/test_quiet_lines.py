@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from tests.support import carrier
 from tests.support.network import network_to
 from tests.support.waiting import PATIENCE, eventually
 from tests.support.web import FakeSocket, make_app, serving, visiting
@@ -163,3 +164,23 @@ async def test_connections_that_send_no_whole_request_are_closed_and_calls_are_n
             closed_after(b"POST /twilio HTTP/1.1\r\nHost: a\r\nContent-Length: 9999\r\n\r\n", b"a"),
         )
         assert await caller.ask() == "Fine."
+
+
+@pytest.mark.parametrize("path", ["/ws", "/twilio/stream"])
+@pytest.mark.parametrize("reason", ["hang_up", "slow_setup"])
+@on_virtual_time
+async def test_after_call_is_told_once_of_a_call_that_never_got_going(path, reason):
+    async def stuck(call):
+        await asyncio.Event().wait()
+
+    summaries = []
+    app = make_app(stuck, after_call=summaries.append)
+    server = asgi_app(app, twilio_auth_token=carrier.AUTH_TOKEN)
+    socket = FakeSocket(path, headers=carrier.signed(f"wss://127.0.0.1:8000{path}"))
+    call = asyncio.create_task(socket.run(server))
+    await asyncio.sleep(10)
+    if reason == "hang_up":
+        socket.hang_up()
+    await call
+    await server.drain(0)
+    assert [summary.reason for summary in summaries] == [reason]
