@@ -11,6 +11,7 @@ PROFILES = {
     "hosted": ("openai", "openai"),
     "streaming": ("deepgram", "openai"),
     "streaming-voice": ("deepgram", "cartesia"),
+    "realtime": ("deepgram", "cartesia"),
     "local": ("whisper:{YARDSTICK_WHISPER}", "piper:{YARDSTICK_PIPER}"),
 }
 
@@ -20,6 +21,7 @@ parser.add_argument("--profile", choices=PROFILES, default="hosted")
 args = parser.parse_args()
 
 stt, tts = (name.format_map(os.environ) for name in PROFILES[args.profile])
-app = VoiceApp(Agent(instructions="You are a voice assistant."), stt=stt, llm="openai", tts=tts)
+brain = {"realtime" if args.profile == "realtime" else "llm": "openai"}
+app = VoiceApp(Agent(instructions="You are a voice assistant."), stt=stt, tts=tts, **brain)
 if __name__ == "__main__":
     uvloop.run(serve(app, port=args.port))
