@@ -53,6 +53,11 @@ class _Held(RealtimeItem):
     cut: Cut | None = None
 
     @property
+    def has_grown(self) -> bool:
+        """The caller went on after the pause at which it was added."""
+        return self.recording is not None and self.frames < self.recording.end
+
+    @property
     def key(self) -> Hashable:
         if self.recording:
             return "user", *self.recording.text.split()
@@ -195,9 +200,11 @@ class Conversation:
             with suppress(ModelError):  # it is then no longer usable
                 await connection.settle()
         wanted = self._wanted(request, recordings, asking=asking)
-        if not (connection and connection.usable and self._amend(connection, setup, wanted)):
+        if not (connection and self._amend(connection, setup, wanted, asking=asking)):
             connection = self._replace(setup)
             self._append(connection, wanted)
+        if asking:
+            self._drop_spare()
         return connection
 
     def _wanted(
@@ -218,23 +225,30 @@ class Conversation:
         return wanted
 
     def _amend(
-        self, connection: RealtimeConnection, setup: RealtimeSetup, wanted: list[_Held]
+        self,
+        connection: RealtimeConnection,
+        setup: RealtimeSetup,
+        wanted: list[_Held],
+        *,
+        asking: bool,
     ) -> bool:
         """False, with nothing sent, if this connection cannot be brought there."""
-        cuts = self._note_cuts()
-        kept = self._kept(wanted)
+        if not connection.usable:
+            return False
+        cuts, kept = self._note_cuts(), self._kept(wanted)
         known = max(kept, default=-1) + 1  # what lies after this is added at the end
         staying = set(kept.values())
-        gone, new = [each for each in self._held if each not in staying], wanted[known:]
-        if kept and (last := kept[known - 1]).recording and last.frames < last.recording.end:
-            new.insert(0, last)
-        for item in new:
-            item.heard = item.recording is not None
-        if not self._edits:
-            spoken = next((each.recording for each in new if each.recording), None)
-            strays = self._buffer and self._buffer[0] is not spoken
-            if cuts or gone or strays or len(kept) < known or setup != self._setup:
-                return False
+        gone, sent = [e for e in self._held if e not in staying], {e.recording for e in staying}
+        for index, item in enumerate(wanted):  # sound can be added only once, and at the end
+            item.heard = (
+                index >= known and item.recording is not None and item.recording not in sent
+            )
+        new = [item if item.heard else _Held(item.content) for item in wanted[known:]]
+        if kept and kept[known - 1].has_grown:
+            new.insert(0, kept[known - 1])
+        edited = bool(cuts or gone) or len(kept) < known or setup != self._setup
+        if not (self._edits or (not edited and self._can_follow(new, asking=asking))):
+            return False
         if not connection.accepts(new):
             return False
         if setup != self._setup:
@@ -250,12 +264,18 @@ class Conversation:
                 connection.truncate(item, seconds)
         self._held = []
         for index, item in enumerate(wanted[:known]):
+            held = kept.get(index) or _Held(item.content)
             if index not in kept:
-                item.recording = None  # sound can be added only at the end
-                connection.insert(item, self._held[-1] if self._held else None)
-            self._held.append(kept.get(index, item))
+                connection.insert(held, self._held[-1] if self._held else None)
+            self._held.append(held)
         self._append(connection, new)
         return True
+
+    def _can_follow(self, new: list[_Held], *, asking: bool) -> bool:
+        """Without edits, sound that was sent must be used, and a result starts a response."""
+        spoken = next((each.recording for each in new if each.recording), None)
+        strays = self._buffer and self._buffer[0] is not spoken
+        return not strays and (asking or not self._held or all(e.role != "tool" for e in new))
 
     def _note_cuts(self) -> dict[_Held, float]:
         """The replies that have been cut off since the last request, with the seconds heard."""
@@ -270,20 +290,16 @@ class Conversation:
     def _kept(self, wanted: list[_Held]) -> dict[int, _Held]:
         """The items that can stay, by their places in `wanted`."""
 
-        def key(item: _Held) -> Hashable:
-            short = item.recording and item.frames < item.recording.end
-            can_grow = wanted and wanted[-1].recording is item.recording
-            return item if short and not can_grow else item.key
-
-        held = [key(each) for each in self._held]
+        held = [each.key for each in self._held]
         matcher = SequenceMatcher(None, held, [each.key for each in wanted], autojunk=False)
         blocks = matcher.get_matching_blocks()
-        kept = {b + n: self._held[a + n] for a, b, size in blocks for n in range(size)}
-        # A turn that has grown must be the last, which the same words said twice could prevent.
+        pairs = ((b + n, self._held[a + n]) for a, b, size in blocks for n in range(size))
         return {
             index: item
-            for index, item in kept.items()
-            if not (item.recording and item.frames < item.recording.end) or index == len(wanted) - 1
+            for index, item in pairs
+            # The rest of a turn's sound can be added only while it is the last item.
+            if not item.has_grown
+            or (index == len(wanted) - 1 and wanted[index].recording is item.recording)
         }
 
     def _append(self, connection: RealtimeConnection, items: list[_Held]) -> None:

@@ -19,7 +19,7 @@ from voiceagents.models.protocols import Word
 from voiceagents.models.realtime import Realtime
 from voiceagents.models.recording import Recording, is_guidance
 from voiceagents.session.active import ActiveAgent
-from voiceagents.session.gate import pass_gate
+from voiceagents.session.gate import current_gate
 from voiceagents.session.metering import metered
 from voiceagents.session.pipeline.caller_audio import CallerAudio
 from voiceagents.session.pipeline.cascade import Cascade
@@ -190,10 +190,11 @@ class SpeechToSpeech(Responder):
 
     async def _read(self, question: ChatRequest, request: Request, utterance: Utterance) -> None:
         conversations, recordings = self._conversations, self._conversations.audio.recordings
-        if (first := self._model.preferred) and not first.edits:
+        first, gate = self._model.preferred, current_gate.get()
+        if first and not first.edits and gate and not gate.is_open:
             # It could not take back the response to a draft that is dropped.
             await conversations.of(first).prepare(question, recordings)
-            await pass_gate()
+            await gate.passed()
 
         def ask(model: Realtime) -> AsyncIterator[object]:
             outputs = conversations.of(model).respond(
