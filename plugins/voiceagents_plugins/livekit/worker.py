@@ -94,7 +94,7 @@ class Worker:
     async def _work(self) -> None:
         async with self._group:
             connection = self._group.create_task(self._dispatcher.run())
-            while self._stop_at is None or self._taken:
+            while self._stop_at is None or self._calls or self._taken:
                 self._changed.clear()
                 self._report()
                 left = REPORT_EVERY if self._stop_at is None else self._stop_at - time.monotonic()
@@ -123,7 +123,8 @@ class Worker:
     def _taken(self) -> int:
         now = time.monotonic()
         self._accepted = {job: at for job, at in self._accepted.items() if at > now}
-        return len(self._calls) + len(self._accepted)
+        # A call that is over, and only waits for a tool, keeps nobody out.
+        return sum(not call.ended for call in self._calls.values()) + len(self._accepted)
 
     @property
     def _fullness(self) -> float:

@@ -14,7 +14,7 @@ from tests.support.ports import free_port
 from tests.support.room_people import Person
 from tests.support.room_tones import GREETING, tone_app
 from tests.support.waiting import eventually
-from voiceagents import Agent
+from voiceagents import Agent, tool
 from voiceagents.testing import call_tool
 from voiceagents_plugins.livekit import RoomOptions, Worker
 from voiceagents_plugins.livekit.dispatcher import LONGEST_RETRY, back_off
@@ -174,6 +174,26 @@ async def test_a_drain_lets_a_running_write_finish(stage, monkeypatch):
     worker.drain(timeout=0)
     await eventually(running.done)
     assert steps == ["debit", "credit"]
+
+
+async def test_a_write_that_hangs_holds_neither_a_place_nor_the_drain(stage, monkeypatch):
+    began = asyncio.Event()
+
+    async def pay():
+        began.set()
+        await asyncio.Event().wait()
+
+    monkeypatch.setattr("voiceagents_plugins.livekit.worker.LAST_WRITES", 0)
+    app = tone_app(Agent(tools=tool(pay, timeout=None)), {"": call_tool("pay")})
+    running = await stage.start(worker := worker_for(stage, app, max_calls=1))
+    await (caller := await call(stage, 0)).say("hello")
+    await eventually(began.is_set)
+    assert worker.health() == (503, {"status": "full", "calls": 1})
+    await caller.leave()
+    await eventually(lambda: worker.health() == (200, {"status": "ready", "calls": 1}))
+    worker.drain(timeout=0)
+    await eventually(running.done)
+    assert not running.exception()
 
 
 def test_retries_grow_to_a_limit_and_differ_between_workers():

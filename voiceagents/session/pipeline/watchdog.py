@@ -25,6 +25,13 @@ class _Stall:
     excused: bool = False
     warming_up: bool = False  # its model was allowed extra time
 
+    def look(self, now: float) -> None:
+        self.warming_up |= self.utterance.progress_at > now
+
+    def excuse(self, apologies: Apologies) -> None:
+        self.excused = True
+        apologies.for_delay(self.utterance.waits_for)
+
 
 class Watchdog:
     """Whatever stage or node is stuck, it shows as a playout with nothing to play."""
@@ -48,7 +55,7 @@ class Watchdog:
             deadlines: list[tuple[float, Callable[[], None]]] = []
             # Its time runs on through an apology or a filler, which are no output of its own.
             if stall and not playout.held and (aside or dry is not None):
-                stall.warming_up |= stall.utterance.progress_at > now
+                stall.look(now)
                 due = max(stall.since, stall.utterance.progress_at) + self._state.limits.stall
                 silent = now - stall.since if stall.warming_up else self._state.limits.stall
                 deadlines.append((due, partial(self._give_up, stall.utterance, silent)))
@@ -58,7 +65,7 @@ class Watchdog:
                         (self._due(head, dry), partial(self._give_up, head, now - dry))
                     )
                 elif stall and not stall.excused:
-                    deadlines.append((self._due(head, dry), partial(self._excuse, stall)))
+                    deadlines.append((self._due(head, dry), partial(stall.excuse, self._apologies)))
             due, act = min(deadlines, key=lambda each: each[0], default=(math.inf, lambda: None))
             if now < due - 0.001:
                 await asyncio.sleep(min(LOOK, due - now))
@@ -70,14 +77,10 @@ class Watchdog:
         heard = len(utterance.script.heard)
         return heard, utterance.played, utterance.ending, self._speech.last_heard
 
-    def _excuse(self, stall: _Stall) -> None:
-        stall.excused = True
-        self._apologies.for_delay(stall.utterance.waits_for)
-
     def _due(self, utterance: Utterance, dry: float) -> float:
         limits = self._state.limits
         if utterance.started_at is not None:
-            # Text with no voice may come in lumps, as guardrails let it by.
+            # Text with no voice may come in lumps, as its checks let it by.
             return limits.gap + (dry if utterance.sample_rate else max(dry, utterance.progress_at))
         return self._speech.timer.overdue_at(limits.first_sound, dry)
 
