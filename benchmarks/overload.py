@@ -1,7 +1,8 @@
 """Offer a server three times the calls that it admits, and compare with a quiet server.
 
 It passes if admitted calls keep p90 within 20% and every refusal comes within 100 ms. With hosted
-stand-ins the server gets one core and the callers the others. `local` shares all of them.
+stand-ins the server gets one core and the callers the others. `local` shares all of them,
+and needs the models that the yardstick's README names.
 """
 
 import argparse

@@ -1,8 +1,8 @@
 """Memory, threads, descriptors and tasks over many calls, then over one long call.
 
-Silero, Smart Turn, Whisper and Piper are real, and the LLM is scripted. Guardrails check both sides,
-and the store records each call with its audio. Time is virtual, so the waits between turns cost
-nothing.
+Silero, Smart Turn, Whisper and Piper are real, and the LLM is scripted. Guardrails check both
+sides, and the store records each call with its audio. Time is virtual, so the waits between turns
+cost nothing.
 """
 
 import argparse
@@ -14,7 +14,16 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import psutil
 
-from voiceagents import Agent, AudioFrame, SensitiveNumbers, Store, ToolResult, Verdict, VoiceApp, handoff
+from voiceagents import (
+    Agent,
+    AudioFrame,
+    SensitiveNumbers,
+    Store,
+    ToolResult,
+    Verdict,
+    VoiceApp,
+    handoff,
+)
 from voiceagents.testing import ScriptedLLM, Simulation, call_tool, on_virtual_time
 from voiceagents_plugins import piper, silero, smart_turn, whisper
 

@@ -76,7 +76,9 @@ def world(monkeypatch):
         monkeypatch.setattr(admission, "Machine", lambda: self)
         monkeypatch.setattr(Worker, "in_use", lambda: [self])
         silent = dict.fromkeys(["vad", "stt", "tts", "turn_detector"])
-        app = VoiceApp(Agent(tools=tools), llm=ScriptedLLM(self.answer), after_call=after_call, **silent)
+        app = VoiceApp(
+            Agent(tools=tools), llm=ScriptedLLM(self.answer), after_call=after_call, **silent
+        )
         limits = ServerLimits(silent_seconds=3600, dead_line_seconds=3600)
         self.server, self.calls = asgi_app(app, limits=limits, metrics=False, admission=admits), {}
         async with self.server.lifespan():

@@ -25,7 +25,7 @@ class FailoverLLM(LLM):
         self.supports_tools = all(llm.supports_tools for llm in providers.loaded)
 
     async def generate(self, request: ChatRequest) -> AsyncIterator[LLMOutput]:
-        """A provider that fails while it is only thinking has said nothing, so the next is asked."""
+        """One that fails while it is only thinking has said nothing, so the next is asked."""
         for others in reversed(range(len(self._providers.loaded))):
             thought = said = False
             try:
