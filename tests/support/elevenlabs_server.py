@@ -93,4 +93,7 @@ class ElevenLabsServer(Loopback):
             )
             timed = times if peer.query.get("sync_alignment") == ["true"] else None
             audio = base64.b64encode(half).decode()
-            await peer.send(chunk(audio=audio, alignment=timed, context_id=context))
+            same = (
+                {"normalized_alignment": timed.model_dump()} if timed and not peer.dialogue else {}
+            )
+            await peer.send(chunk(audio=audio, alignment=timed, context_id=context, **same))

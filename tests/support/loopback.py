@@ -91,7 +91,7 @@ class Peer:
 
 
 class Loopback:
-    scheme = "Bearer"
+    scheme, key_header = "Bearer", "Authorization"
     path = ""
     lag = 0.0  # seconds before each message
 
@@ -122,8 +122,8 @@ class Loopback:
             peer.socket.transport.abort()
 
     def _admit(self, socket, request):
-        given = request.headers.get("Authorization", "")
-        if given != f"{self.scheme} {KEY}":
+        given = request.headers.get(self.key_header, "")
+        if given != f"{self.scheme} {KEY}".strip():
             return socket.respond(401, f'{{"error": {{"message": "Bad credentials: {given}"}}}}')
         return socket.respond(self.refusals.pop(0), "Not now") if self.refusals else None
 

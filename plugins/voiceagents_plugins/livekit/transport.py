@@ -223,6 +223,11 @@ class RoomTransport(Transport):
             f"That message was not read: {why}.", topic=CHAT, destination_identities=[sender]
         )
 
+    @property
+    def ended(self) -> bool:
+        """The caller has gone, though the app may still be winding down."""
+        return bool(self._presence.ended)
+
     def end(self, reason: str) -> None:
         """End the call from outside, at any stage. The session closes with this reason."""
         self._presence.end(reason)
