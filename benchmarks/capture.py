@@ -151,7 +151,9 @@ async def main(args):
     half = int(args.speakers == "tuning")
     rows = [json.loads(line) for line in lines]
     rows = [row for row in rows if zlib.crc32(row.get("speaker", "").encode()) // 2 % 2 == half]
-    yeses = cycle([read_audio(args.clips / row["file"]) for row in rows if row.get("text") == "yes"])
+    yeses = cycle(
+        [read_audio(args.clips / row["file"]) for row in rows if row.get("text") == "yes"]
+    )
     pool, counts = ModelPool(), defaultdict(Counter)
     specs = {"vad": "silero", "stt": args.stt, "turn_detector": "smart_turn"}
     models = {kind: await pool.get(kind, spec) for kind, spec in specs.items()}

@@ -92,7 +92,8 @@ async def main():
                 pairs = [(await ask(plugin, None), await ask(plugin, ours)) for _ in range(RUNS)]
             alone, adapted = (1000 * median(each) for each in zip(*pairs, strict=True))
             print(
-                f"| {name} {adapter.__name__} | {alone:.1f} | {adapted:.1f} | {adapted - alone:.1f} |"
+                f"| {name} {adapter.__name__} | {alone:.1f} | {adapted:.1f} |",
+                f"{adapted - alone:.1f} |",
             )
 
 

@@ -87,7 +87,7 @@ class NovaServer(_Listen):
             duration=end - peer.start,
             channel={"alternatives": [best]},
             metadata={"request_id": "r", "model_info": model, "model_uuid": ""},
-            **flags,
+            **{"speech_final": False} | flags,
         )
         await peer.send(result)
         peer.reported = end

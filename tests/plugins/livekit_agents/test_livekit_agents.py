@@ -64,7 +64,7 @@ async def test_a_voice_conforms(name):
 @pytest.mark.parametrize("name", RECOGNISERS)
 async def test_a_recogniser_conforms(name):
     async with RECOGNISERS[name]() as (_, plugin):
-        await check_stt(STT(plugin, patience=2), speech("hello story"), "hello story")
+        await check_stt(STT(plugin), speech("hello story"), "hello story")
 
 
 @pytest.mark.parametrize(

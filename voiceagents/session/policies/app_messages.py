@@ -16,11 +16,11 @@ MOST_BYTES = 64 * 1024
 def as_json(data: object) -> Any:
     """A copy, so that later changes to `data` do not reach what was sent."""
     try:
-        text = json.dumps(data, allow_nan=False)
+        text = json.dumps(data, allow_nan=False, ensure_ascii=False, separators=(",", ":"))
     except (TypeError, ValueError, RecursionError) as error:
         raise TypeError(f"A message must be plain JSON data: {error}") from None
-    if len(text) > MOST_BYTES:
-        raise ValueError(f"A message of {len(text)} bytes is over the limit of {MOST_BYTES}.")
+    if (size := len(text.encode(errors="replace"))) > MOST_BYTES:
+        raise ValueError(f"A message of {size} bytes is over the limit of {MOST_BYTES}.")
     return json.loads(text)
 
 
