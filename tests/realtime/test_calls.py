@@ -9,6 +9,7 @@ from voiceagents import (
     AgentCaptionEvent,
     AgentTask,
     AudioFrame,
+    ChatContext,
     ChatMessage,
     ConfigError,
     Fallback,
@@ -32,6 +33,7 @@ from voiceagents.testing import (
     on_virtual_time,
 )
 from voiceagents.testing.models import words_in
+from voiceagents.testing.realtime import ScriptedConnection
 
 STORY = "One two three four five six seven eight nine ten, and that is the end of it."
 
@@ -190,6 +192,24 @@ async def test_a_turn_hook_sees_the_words_first_and_its_edit_keeps_the_sound_bac
         await call.ask("good bye")
     assert heard(model) == "good bye"
     assert held(model)[0] == ("user", "well so my pin is then hidden")
+
+
+@both_kinds
+@on_virtual_time
+async def test_what_augment_keeps_from_the_model_is_never_sent_ahead(edits, monkeypatch):
+    def only_the_last_words(ctx, chat):
+        return ChatContext([ChatMessage("user", chat.last_user_text.replace("4711", "X"))])
+
+    sent, add = [], ScriptedConnection.add
+    monkeypatch.setattr(ScriptedConnection, "add", lambda c, i: (sent.append(i.text), add(c, i)))
+    model = ScriptedRealtime(lambda request: "Right.", edits=edits)
+    agent = Agent(augment=only_the_last_words, chat_context=[ChatMessage("user", "private")])
+    async with Simulation(agent, realtime=model) as call:
+        await call.pause(0.1)
+        assert len(model.connections) == 1
+        await call.ask("well so my pin is then 4711")
+        await call.ask("good bye")
+    assert sent == ["well so my pin is then X", "good bye"] and heard(model) == "good bye"
 
 
 @both_kinds

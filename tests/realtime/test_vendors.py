@@ -185,6 +185,14 @@ async def test_a_reply_that_the_vendor_stops_is_an_error_and_the_next_is_whole(v
     assert server.asked[-1] == [("user", "hello"), ("user", "bye")]
 
 
+async def test_openais_session_is_left_before_its_hour_is_up(monkeypatch):
+    async with talking("openai") as (server, call):
+        await ask(call, "hello")
+        monkeypatch.setattr(openai_realtime.connection, "LONGEST_LIFE", 0)
+        await ask(call, "hello", said("I heard hello."), "bye")
+    assert len(server.peers) == 2 and len(server.asked[-1]) == 3
+
+
 async def test_openais_token_limit_is_told_apart_from_an_error():
     async with talking("openai") as (server, call):
         details = {"reason": "max_output_tokens"}

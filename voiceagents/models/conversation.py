@@ -10,6 +10,8 @@ from collections.abc import AsyncIterator, Callable, Hashable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from difflib import SequenceMatcher
+from itertools import takewhile
+from operator import eq
 
 from voiceagents.audio import AudioFrame
 from voiceagents.chat import (
@@ -163,9 +165,19 @@ class Conversation:
         self._next = None
         self._drop_spare()
 
-    def stand_by(self) -> None:
-        """The connection may soon have to be replaced, so open the next one now."""
-        if not self._connection or (self._edits and self._connection.usable):
+    def stand_by(self, request: ChatRequest | None = None) -> None:
+        """Open the next connection now, if one may soon be needed. No conversation is sent.
+
+        `request` shows the setup, and that no reply is being talked over.
+        """
+        if self._connection and self._connection.usable:
+            guided = any(item.role == "system" for item in self._held)
+            if self._edits or (request and not guided):
+                return
+        elif request and (setup := setup_of(request, spoken=self._spoken)) != self._setup:
+            self._drop_spare()
+            self._setup = setup
+        elif not (request or self._connection):
             return
         if not (self._spare and self._spare.usable):
             self._drop_spare()
@@ -290,10 +302,14 @@ class Conversation:
     def _kept(self, wanted: list[_Held]) -> dict[int, _Held]:
         """The items that can stay, by their places in `wanted`."""
 
-        held = [each.key for each in self._held]
-        matcher = SequenceMatcher(None, held, [each.key for each in wanted], autojunk=False)
-        blocks = matcher.get_matching_blocks()
-        pairs = ((b + n, self._held[a + n]) for a, b, size in blocks for n in range(size))
+        ours, theirs = [each.key for each in wanted], [each.key for each in self._held]
+        same = len(list(takewhile(bool, map(eq, ours, theirs))))  # most of it, as a rule
+        rest = SequenceMatcher(None, ours[same:], theirs[same:], autojunk=False)
+        blocks = [
+            (0, 0, same),
+            *((same + a, same + b, n) for a, b, n in rest.get_matching_blocks()),
+        ]
+        pairs = ((a + n, self._held[b + n]) for a, b, size in blocks for n in range(size))
         return {
             index: item
             for index, item in pairs

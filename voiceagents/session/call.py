@@ -22,11 +22,12 @@ from voiceagents.session.interfaces import Policies
 from voiceagents.session.overrides import AgentOverrides
 from voiceagents.session.pipeline.apologies import Apologies
 from voiceagents.session.pipeline.cascade import Cascade
+from voiceagents.session.pipeline.conversations import Conversations
 from voiceagents.session.pipeline.draft import Responder
 from voiceagents.session.pipeline.input import UserInput
 from voiceagents.session.pipeline.reply import ReplyRunner
 from voiceagents.session.pipeline.speech import SpeechQueue
-from voiceagents.session.pipeline.speech_to_speech import Conversations, SpeechToSpeech
+from voiceagents.session.pipeline.speech_to_speech import SpeechToSpeech
 from voiceagents.session.pipeline.turn import Turns
 from voiceagents.session.pipeline.watchdog import Watchdog
 from voiceagents.session.policies.app_messages import AppMessages
