@@ -18,7 +18,7 @@ ASSISTANT = (
     "You are a helpful voice assistant on a phone call. "
     "Reply with one short sentence of plain spoken English."
 )
-REPLACEABLE: Final = ("stt", "llm", "tts")
+REPLACEABLE: Final = ("stt", "llm", "tts", "realtime")
 
 _beside_app: set[str] = set()  # the modules that the last app file imported from its own folder
 
@@ -32,7 +32,7 @@ def add_app(command: argparse.ArgumentParser) -> None:
         help="a Python file with an `app` (default: the built-in assistant)",
     )
     for kind in REPLACEABLE:
-        add(f"--{kind}", metavar="PLUGIN[:MODEL]", help=f"in place of the app's {kind.upper()}")
+        add(f"--{kind}", metavar="PLUGIN[:MODEL]", help=f"in place of the app's `{kind}` model")
     add("--language", metavar="CODE", help="in place of the app's language: es, pt-BR, auto")
     add("--agent", metavar="NAME", help="a stored agent, in place of APP")
 

@@ -129,9 +129,10 @@ class Simulation:
             raise AssertionError(f"Steps of the script were never used: {unused}")
 
     def _note_scripts(self) -> None:
-        for llm in (self._app.options.get("llm"), getattr(self.session.agent, "llm", None)):
-            if isinstance(llm, models.ScriptedLLM):
-                self._scripts.add(llm)
+        for kind in ("llm", "realtime"):
+            for model in (self._app.options.get(kind), getattr(self.session.agent, kind, None)):
+                if isinstance(llm := getattr(model, "llm", model), models.ScriptedLLM):
+                    self._scripts.add(llm)
 
     def _note(self, event: Event) -> None:
         self.events.append(event)

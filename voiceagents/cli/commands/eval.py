@@ -40,7 +40,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--caller-llm", metavar=MODEL, help="plays callers with a goal (default: the app's LLM)")
     add("--judge", metavar=MODEL, help="grades rubrics (default: the app's LLM)")
     for kind in REPLACEABLE:
-        add(f"--{kind}", metavar=MODEL, help=f"in place of the app's {kind.upper()}")
+        add(f"--{kind}", metavar=MODEL, help=f"in place of the app's `{kind}` model")
     add("--against", metavar="APP", help="compare with this app")
     add("--against-llm", metavar=MODEL, help="compare with the app on this LLM")
     add("--against-prompt", metavar="FILE", help="compare with the first agent on this prompt")
