@@ -109,7 +109,9 @@ class ScriptedLLM(LLM):
         """Less the rounds whose task has ended: they follow words that they did not answer."""
         offered, kept = {tool.name for tool in request.tools}, list[ChatItem]()
         results = [item for item in request.chat if isinstance(item, ToolResult)]
-        running = {r.call_id: r.name for r in results if r.output in (STILL_RUNNING, TASK_CUE)}
+        running = {
+            r.call_id: r.name for r in results if r.output.startswith((STILL_RUNNING, TASK_CUE))
+        }
         self._lenders |= {id for id, name in running.items() if name not in offered}
         ended = self._lenders - running.keys()
         for _, group in groupby(request.chat, type):
