@@ -124,7 +124,7 @@ class Worker:
         now = time.monotonic()
         self._accepted = {job: at for job, at in self._accepted.items() if at > now}
         # A call that is over, and only waits for a tool, keeps nobody out.
-        return sum(not call._presence.ended for call in self._calls.values()) + len(self._accepted)
+        return sum(not call.ended for call in self._calls.values()) + len(self._accepted)
 
     @property
     def _fullness(self) -> float:
