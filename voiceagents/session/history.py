@@ -12,7 +12,7 @@ from voiceagents.speech.utterance import Ending, Utterance
 from voiceagents.tools.results import shortened
 
 STILL_RUNNING = "Still running. Do not call it again; its result will follow."
-TASK_CUE = "You now have the call. Follow your instructions, and ask the caller for what you need."
+TASK_CUE = "Started. Now ask the caller one short question."
 WITHHELD = "(message withheld)"
 
 
@@ -171,12 +171,13 @@ class History:
                 return False
         return False
 
-    def cueing_task(self) -> AbstractContextManager[None]:
+    def cueing_task(self, job: str = "") -> AbstractContextManager[None]:
         """A task reads the result of the tool that runs it as its cue to speak."""
         rounds = (entry for entry in self.visible if isinstance(entry, ToolRound))
         calls = ((each, call) for each in rounds for call in each.calls)
         found = next(((each, call) for each, call in calls if call.id == running_tool.get()), None)
-        return found[0].showing(found[1], TASK_CUE) if found else nullcontext()
+        cue = f"{TASK_CUE} {job}".strip()
+        return found[0].showing(found[1], cue) if found else nullcontext()
 
     def unanswered(self, speaker: str | None) -> bool:
         """Whether the last thing that anyone heard was a turn of this person's."""
