@@ -117,6 +117,7 @@ async def test_pauses_inside_a_number_are_waited_out_and_a_whole_one_is_answered
         (GetPhone(), ["415 555 0133", "No, the last digit is two."], NUMBER),
         (GetPhone(), ["415 555 0133", "No.", "415 555 0132"], NUMBER),
         (GetPhone(), ["415 555 0133", "Yes, 0132."], NUMBER),
+        (GetPhone(), ["415 555 0132", "Yes, and can you tell me where to park?"], NUMBER),
         (GetPhone(), ["555 0132", "415"], NUMBER),
         (GetPhone(), ["Sure.", "Hold on a second.", "Sorry?", "415 555 0132", "Pardon?"], NUMBER),
         (GetEmail(), ["jo at gmail dot com", "not gmail, outlook"], "jo@outlook.com"),
@@ -263,12 +264,18 @@ async def test_today_is_that_of_the_sessions_timezone(zone):
 
 
 @on_virtual_time
-async def test_what_a_guardrail_hides_is_not_shown_by_the_read_back():
-    async with running(GetDigits(16), {"input_guardrails": SensitiveNumbers()}) as call:
-        await call.ask("4111 1111 1111 1111")
-        await call.ask("Yes.")
-    assert call.got == "4111" + "1" * 12
-    assert "1111" not in str(call.events)
+async def test_a_turn_that_a_guardrail_blocks_gives_no_value():
+    guard = {"input_guardrails": SensitiveNumbers(action="block"), "refusal": "Not that."}
+    async with running(GetDigits(16, attempts=2), guard) as call:
+        for _ in range(2):
+            await call.ask("4111 1111 1111 1111")
+    assert call.got == "gave_up" and said(call)[1].startswith("Not that.")
+
+
+@on_virtual_time
+async def test_a_region_that_does_not_exist_is_named():
+    async with running(GetPhone("XX"), llm=None) as call:
+        assert "region='XX'" in call.errors[0].message
 
 
 @on_virtual_time

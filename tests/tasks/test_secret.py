@@ -71,10 +71,12 @@ def paying(tmp_path, caplog):
     store = Store(f"sqlite:///{tmp_path}/store.db")
 
     @asynccontextmanager
-    async def paying(then=lambda card: "Paid.", delay=0, agent=None, opening="", **options):
+    async def paying(
+        then=lambda card: "Paid.", delay=0, agent=None, opening="", secret=True, **options
+    ):
         async def pay(ctx: AgentContext):
             await asyncio.sleep(delay)
-            ctx.userdata["card"] = await ctx.run_task(GetDigits(16, secret=True))
+            ctx.userdata["card"] = await ctx.run_task(GetDigits(16, secret=secret))
             return then(ctx.userdata["card"])
 
         caplog.set_level(logging.DEBUG, "voiceagents")
@@ -107,7 +109,9 @@ def paying(tmp_path, caplog):
             "events": call.events,
             "history": call.session.history.items,
             "spans": [span.to_json() for span in spans.get_finished_spans()],
-            "steps": [] if opening else snoop.steps,  # an observer hears what a guardrail does
+            "steps": snoop.steps
+            if secret and not opening
+            else [],  # a guardrail does not hide these
             "record": [record, rows],
             "audio": call.recorded,
         }
@@ -185,6 +189,14 @@ async def test_digits_that_begin_before_the_question_are_part_of_the_secret(payi
 @on_virtual_time
 async def test_a_card_that_is_blurted_out_before_any_tool_is_for_the_guardrail_to_hide(paying):
     async with paying(agent=GUARDS[1], opening=f"My card is {SAID}.") as call:
+        await call.ask(SAID)
+        await call.ask("Yes.")
+    assert call.session.userdata == {"card": CARD}
+
+
+@on_virtual_time
+async def test_a_task_that_is_not_secret_does_not_undo_what_the_guardrail_hides(paying):
+    async with paying(agent=GUARDS[1], secret=False) as call:
         await call.ask(SAID)
         await call.ask("Yes.")
     assert call.session.userdata == {"card": CARD}

@@ -38,7 +38,7 @@ class _Inherited:
 
     def __get__(self, task: "AgentTask[Any] | None", owner: type) -> Any:
         if task is None:
-            return getattr(super(AgentTask, owner), self._name)  # type: ignore[misc]
+            return getattr(super(AgentTask, owner), self._name)
         if not self._chose(task):
             for parent in _parents.get((current_call.get(), id(task)), [()])[-1]:
                 if self._chose(parent):

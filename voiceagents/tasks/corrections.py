@@ -18,7 +18,7 @@ _MARKED = r"(?<!\d)(\d\d?)(?:st|nd|rd|th|er|ère|ème|e|\.?[ºª°]|\.?te[nr]?)(
 
 @cache
 def _ordinal_words(language: Language) -> tuple[re.Pattern[str], dict[str, int]]:
-    values = {}
+    values: dict[str, int] = {}
     for number in range(1, 32) if language.code in CONVERTER_CLASSES else ():
         word = num2words(number, lang=language.code, to="ordinal").replace("-", " ")
         # German and the Romance languages decline them.

@@ -74,6 +74,7 @@ class DateReader(Reader[date]):
         self._when = when
 
     def load(self) -> None:
+        super().load()
         self.written(self._today)
         self._offset("in 2 days")
 
@@ -152,8 +153,8 @@ class DateReader(Reader[date]):
         whole_year = len(groups) > 1 and len(groups[-1]) == 4 and int(groups[-1]) in YEARS
         locale = locale_of(self._tag)
         pattern = locale.date_formats["short"].pattern if locale else "Md"
-        orders = ("mdy", "dmy") if pattern.index("M") < pattern.index("d") else ("dmy", "mdy")
-        orders = ("ymd", *orders) if pattern.startswith("y") else (*orders, "ymd")
+        usual = ("mdy", "dmy") if pattern.index("M") < pattern.index("d") else ("dmy", "mdy")
+        orders = ("ymd", *usual) if pattern.startswith("y") else (*usual, "ymd")
         options = []
         for (rank, order), m, d, y in product(enumerate(orders), (1, 2), (2, 1), (4, 2, 0)):
             sizes = [{"m": m, "d": d, "y": y}[part] for part in order]
@@ -183,7 +184,7 @@ class DateReader(Reader[date]):
                 return day
         return None
 
-    def _counted(self, text: str) -> Iterator[tuple[str, date, str]]:
+    def _counted(self, text: str) -> Iterator[tuple[str, date, str | None]]:
         """Each stretch of words that dateparser can count from today, the longest first."""
         from dateparser.date import DateDataParser
 

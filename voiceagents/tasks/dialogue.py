@@ -1,7 +1,7 @@
 """The conversation of every ready-made task: ask, hear out, read back, and mend or confirm."""
 
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 from typing import Generic, NoReturn, TypeVar
@@ -16,7 +16,7 @@ from voiceagents.session.secrets import HIDDEN
 from voiceagents.streams import alongside
 from voiceagents.tasks.reader import Found, Reader
 from voiceagents.tools.answers import Meaning, Proposal, meaning_of
-from voiceagents.turns.cues import QUESTION_MARKS, made_of, words_of
+from voiceagents.turns.cues import CLAUSE_END, QUESTION_MARKS, made_of, words_of
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -55,6 +55,7 @@ class Dialogue(Generic[T]):
         self._source: Answer | None = None  # the words that gave it, or its beginning
         self._continues = False  # the next answer adds to `_source`
         self._private = secret  # a guardrail may also have hidden what the caller said
+        self._began_with_yes = False  # the latest answer did, and then went on
         self._prompt = ""
         self._wait = floor.limits.idle
         self._misses = 0
@@ -102,7 +103,8 @@ class Dialogue(Generic[T]):
             raise TaskAbandoned("gave_up")
         self._floor.active.ctx.expect(digits=1 if keyed else None, patience=0)
         question = self._phrase("is_right_by_key" if keyed else "is_right")
-        await self._floor.ask(question, (shown, self._phrase("heard", value=aloud)))
+        with nullcontext() if written in shown else self._floor.in_confidence():
+            await self._floor.ask(question, (shown, self._phrase("heard", value=aloud)))
 
     async def _answer(self) -> Answer:
         for silences in range(1, SILENCES + 1):
@@ -125,12 +127,15 @@ class Dialogue(Generic[T]):
 
     async def _confirms(self, answer: Answer) -> bool:
         """If not, this leaves ready what is to be asked next."""
+        self._began_with_yes = False
         if self._confirming:
             answers = await self._second_thoughts(answer)
             if self._meaning(answers) is Meaning.YES:
                 asker = self._source and self._source.speaker
                 sound = all(each.speaker == asker and not each.refused for each in answers)
                 return answer.informed and sound and not self._floor.lost_speech
+            opening = replace(answer, words=CLAUSE_END.split(answer.words)[0])
+            self._began_with_yes = self._meaning([opening]) is Meaning.YES
             answer = answers[-1] if answer.via != "keypad" else _joined(answers)
         await self._understand(answer)
         # Typed words cannot be misheard, and the read-back of a secret cannot be shown.
@@ -177,6 +182,8 @@ class Dialogue(Generic[T]):
         language, text = self._language, answer.words
         wish = asked_to_leave(text, language)
         asks = text.rstrip().endswith(QUESTION_MARKS) and cue(language, "question").search(text)
+        if self._began_with_yes and not wish and (asks or cue(language, "request").search(text)):
+            return self._miss(self._prompt)  # the value is not dropped for "yes, and can you..."
         if asks or wish == "other_request":
             self._leave("other_request", answer)
         if not wish and cue(language, "quit").search(text):
@@ -192,6 +199,7 @@ class Dialogue(Generic[T]):
             self._leave(wish, answer)
         else:
             self._failed(answer, found)
+        return None
 
     def _only(self, text: str, *kinds: str) -> bool:
         language = self._language

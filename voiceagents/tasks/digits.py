@@ -143,6 +143,7 @@ class PhoneReader(_NumberReader):
         if self._region not in phonenumbers.SUPPORTED_REGIONS:
             cure = "Give a country's code, such as 'US' or 'GB'."
             raise ConfigError(f"GetPhone cannot use region={self._region!r}. {cure}")
+        super().load()
         self.read("2025550123")
 
     @property

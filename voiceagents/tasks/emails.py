@@ -25,6 +25,7 @@ class EmailReader(Reader[str]):
         self._names = {mark: language.task_words[name][0] for mark, name in _SYMBOLS.items()}
 
     def load(self) -> None:
+        super().load()
         self.read("a at example dot com")
 
     def _characters(self, text: str) -> str:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from voiceagents.languages import Language
+from voiceagents.languages.cues import cue
 
 T = TypeVar("T")
 
@@ -41,6 +42,8 @@ class Reader(ABC, Generic[T]):
 
     def load(self) -> None:
         """Import what it needs, while the question is being asked."""
+        for kind in self.language.task_words:
+            cue(self.language, kind)
 
     @property
     def digits(self) -> int | None:

@@ -3,6 +3,7 @@
 import asyncio
 import math
 from collections.abc import AsyncIterator
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
@@ -12,6 +13,7 @@ from voiceagents.agents.task import AgentTask
 from voiceagents.audio import AudioFrame
 from voiceagents.errors import ModelError
 from voiceagents.events import Via
+from voiceagents.languages.numbers import reader_for
 from voiceagents.models.protocols import Word
 from voiceagents.session.active import ActiveAgent
 from voiceagents.session.claim import TurnClaim
@@ -170,6 +172,11 @@ class Floor:
         ours = any(turn.follows in each.utterances for each in self._ours)
         informed = ours and turn.began >= self._heard_at
         return Answer(turn.words, kept, turn.via, turn.speaker, turn.ended, informed, turn.refused)
+
+    def in_confidence(self) -> AbstractContextManager[None]:
+        """For a read-back whose text is hidden, so that its sound is not recorded either."""
+        reader = reader_for(self.active.words)
+        return nullcontext() if self.secrets.is_open else self.secrets.opened(reader)
 
     def fall_silent(self) -> None:
         for each in self._ours:
