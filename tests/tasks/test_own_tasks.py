@@ -104,6 +104,17 @@ async def test_the_caller_gets_out_whatever_the_model_does(turns, reason):
 
 
 @on_virtual_time
+async def test_a_task_that_a_tool_runs_is_told_its_job_where_the_result_will_be():
+    async def ask(ctx: AgentContext):
+        await ctx.run_task(AgentTask[int](instructions="Get an age."))
+
+    llm = ScriptedLLM({"": (call_tool("ask"), "Age?")})
+    async with Simulation(Agent(tools=ask), llm=llm) as call:
+        await call.ask("Hello.")
+    assert llm.requests[-1].chat[-1].output.endswith("question. Get an age.")
+
+
+@on_virtual_time
 async def test_a_task_with_no_limit_goes_on():
     assert await outcome(AgentTask[int](max_turns=None), ["Banana."] * 22) is None
 

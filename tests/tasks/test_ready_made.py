@@ -13,6 +13,9 @@ from voiceagents import (
     FillerEvent,
     Keypad,
     SensitiveNumbers,
+    Talker,
+    TextTransport,
+    VoiceApp,
     tool,
 )
 from voiceagents.agents.exits import TaskAbandoned
@@ -305,3 +308,39 @@ async def test_one_task_serves_calls_side_by_side():
 def test_a_bad_option_is_refused_at_once(make):
     with pytest.raises(ConfigError):
         make()
+
+
+@on_virtual_time
+async def test_a_yes_from_someone_else_or_before_lost_words_confirms_nothing():
+    async with running(GetDigits(3)) as call:
+        call.send(Talker("ann"))
+        await call.ask("123")
+        call.send(Talker("bob"))
+        await call.ask("Yes.")
+        call.send(Talker("ann"))
+        await call.say("Yes.")
+        await call.pause(0.7)
+        await call.cough()
+        await call.until_done()
+        assert call.got is None
+        await call.ask("Yes.")
+    assert call.got == "123"
+
+
+@on_virtual_time
+async def test_tasks_follow_one_another_in_a_typed_chat():
+    async def on_enter(ctx):
+        for task in (GetEmail(), GetDigits(3, secret=True), GetDigits(3, secret=True), GetPhone()):
+            got.append(await ctx.run_task(task))
+
+    got, lines = [], ["Jo.Li+x@Acme.com", "yes", "123", "456", "(415) 555-0132", "yes"]
+    await VoiceApp(Agent(on_enter=on_enter), llm=None).run(TextTransport(lines))
+    assert got == ["jo.li+x@acme.com", "123", "456", NUMBER]
+
+
+@on_virtual_time
+async def test_a_flood_of_words_is_not_searched():
+    async with running(GetDate()) as call:
+        call.send("March 3rd " * 20_000)
+        await call.until_done()
+    assert "didn't catch" in said(call)[1]

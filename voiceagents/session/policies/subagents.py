@@ -90,8 +90,11 @@ class Tasks:
     async def _lend(self, task: AgentTask[T], active: ActiveAgent, parent: ActiveAgent) -> T:
         state = self._state
         result: asyncio.Future[T] = active.begin_task(parent)
+        # A small model that has just read a tool's result has forgotten its instructions.
+        job = active.instructions or task.instructions
+        cued = state.history.cueing_task(job if isinstance(job, str) else "")
         try:
-            with state.history.cueing_task(), self._conducted(task, active):
+            with cued, self._conducted(task, active):
                 return await result
         except TaskAbandoned as outcome:
             self._left = _Left((type(task), task.id, state.turns), running_tool.get(), outcome)
