@@ -545,8 +545,9 @@ def test_random_calls_keep_every_promise(kind, first, caplog):
         assert not caplog.records, seed  # asyncio's own complaints, such as an unread exception
 
 
-def test_the_random_callers_do_get_to_pay():
-    calls = [PayingCall(seed) for seed in range(30)]
+@pytest.mark.parametrize("kind", [PayingCall, RealtimePayingCall])
+def test_the_random_callers_do_get_to_pay(kind):
+    calls = [kind(seed) for seed in range(30)]
     for call in calls:
         on_virtual_time(call.run)()
     assert {call.confirms for call in calls if call.debits} == {True, False}

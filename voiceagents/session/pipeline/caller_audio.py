@@ -96,7 +96,7 @@ class CallerAudio(Observer):
 
     def _go_on(self) -> None:
         if self._open:
-            self._open.frames += self._waiting
+            self._open.frames.extend(self._waiting)
             self._waiting.clear()
             self._running = True
 
