@@ -23,6 +23,7 @@ from voiceagents import (
     VoiceApp,
     tool,
 )
+from voiceagents.tasks import GetDigits
 from voiceagents.testing import (
     ScriptedLLM,
     ScriptedRealtime,
@@ -384,6 +385,37 @@ async def test_guardrails_that_a_skill_brings_in_mid_call_are_honoured_by_a_casc
         await call.ask("so well my pin is 4711")
     assert call.transcript == [("user", "so well my pin is X"), ("assistant", "It is X.")]
     assert not model.heard and held(model) == call.transcript[:1]
+
+
+@both_kinds
+@on_virtual_time
+async def test_a_secret_never_reaches_the_provider_even_when_it_is_said_again(edits):
+    given = []
+
+    async def take_pin(ctx):
+        given.append(await ctx.run_task(GetDigits(4, secret=True)))
+
+    def respond(request):
+        called = any(isinstance(item, ToolResult) for item in request.chat)
+        return "Thanks." if called else call_tool("take_pin")
+
+    model = ScriptedRealtime(respond, edits=edits)
+    async with Simulation(Agent(tools=take_pin), realtime=model) as call:
+        await call.ask("unlock it")
+        await call.ask("4 7 1 9")
+        await call.pause(4)
+        await call.ask("yes")
+        await call.pause(4)
+        await call.ask("as I told you it is 4 7 1 9")
+        await call.ask("good bye")
+    assert given == ["4719"]
+    assert [word for word in heard(model).split() if word != "yes"] == [
+        "unlock",
+        "it",
+        "good",
+        "bye",
+    ]
+    assert "4 7 1 9" not in str(model.requests) and "4719" not in str(model.requests)
 
 
 @both_kinds
