@@ -41,6 +41,6 @@ class Clock:
         if llm and llm.small:
             tomorrow, day = time + timedelta(days=1), "%Y-%m-%d (%A)"
             clock = f" The time is about {time:%H:%M}." if self._zone else ""
-            return f"Today's date is {time:{day}}, and tomorrow's is {tomorrow:{day}}.{clock}"
+            return f"Tomorrow is {tomorrow:{day}}. Today's date is {time:{day}}.{clock}"
         place = self._zone or time.tzname()
         return f"Today is {time:%A %d %B %Y}, and the time is about {time:%H:%M} ({place})."

@@ -48,6 +48,13 @@ class DraftCall:
             _, end = _JSON.raw_decode(text, start := start + len(": "))
         return self._choices(start, end)
 
+    def chance_of_first_word(self, argument: str) -> float:
+        """Later ones only decide how much of a phrase is taken."""
+        places = self.choices_of(argument)
+        texts = (self.vocabulary.decode([self.tokens[at]]) for at in places)
+        first = next((i for i, text in enumerate(texts) if any(map(str.isalnum, text))), 0)
+        return math.prod(self.chances[at] for at in places[: first + 1])
+
     def with_arguments(self, arguments: dict[str, Any]) -> list[int]:
         call = json.dumps({"name": self.function[0], "arguments": arguments}, ensure_ascii=False)
         return self.vocabulary.encode(f"{CALL}\n{call}\n{END_CALL}")

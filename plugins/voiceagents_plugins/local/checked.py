@@ -20,7 +20,7 @@ from voiceagents_plugins.local.writer import Writer
 WORTH_TRYING = 0.15
 WORTH_TRYING_AFTER_A_QUESTION = 0.05
 WORTH_TRYING_IF_CLAIMED = 0.02
-ASK = "You do not know the {} yet. Ask the user for it."
+ASK = "The {0} is missing. Reply with one short question that asks for the {0}."
 
 
 class CheckedWriter(Writer):
@@ -33,6 +33,7 @@ class CheckedWriter(Writer):
         self._grounds = Grounds(self._request, self._reader.another(), blank)
         self._claims = Claims(self._request)
         conversation = Conversation(self._request)
+        self._in_english = conversation.in_english
         self._answers_caller = not conversation.calls_this_turn
         self._worth_trying = WORTH_TRYING_AFTER_A_QUESTION if conversation.asked else WORTH_TRYING
         self._chance_of_calling = 0.0
@@ -66,6 +67,8 @@ class CheckedWriter(Writer):
         self._may_call, self.ended = False, self._called
         if missing:
             self._prompt = self._render(_asking_for(missing, self._request))
+            if self._in_english and not self.written:  # or it may answer with a made-up result
+                yield from self._pass_on(self._vocabulary.encode("What"))
         return bool(missing)
 
     def _say_clause(self, token: int) -> Steps[None]:

@@ -6,7 +6,7 @@ Such a model answers "Cancel my order" with "Your order has been cancelled" and 
 import re
 
 from voiceagents import ChatRequest
-from voiceagents_plugins.local.conversation import Conversation, words
+from voiceagents_plugins.local.conversation import Conversation, has_phrase, words
 
 CANNOT = "Sorry, I can't do that."
 NOT_YET = "I have not done that yet."
@@ -61,9 +61,9 @@ class Claims:
         if outcomes := [result.is_error for _, result in conversation.calls_this_turn]:
             if all(outcomes):
                 told = " ".join(result.output for _, result in conversation.calls_this_turn)
-                return None if _is_quoted(claim[0], told) else FAILED
+                return None if has_phrase(told, claim[0]) else FAILED
             return NOT_YET if has_tool and not _has(shown, verb) else None
-        if _is_quoted(verb, " ".join(conversation.notes)) and not has_tool:
+        if has_phrase(" ".join(conversation.notes), verb) and not has_tool:
             return None
         if _has(shown, verb) and not self._is_about_news(clause, shown):
             return None
@@ -74,10 +74,6 @@ class Claims:
         *earlier, latest = self._conversation.turns or [""]
         new = set(words(latest)) - set(words(" ".join([*earlier, shown])))
         return any(len(word) > 4 or word.isdigit() for word in new & set(words(clause)))
-
-
-def _is_quoted(phrase: str, text: str) -> bool:
-    return f" {' '.join(words(phrase))} " in f" {' '.join(words(text))} "
 
 
 def _has(text: str, verb: str) -> bool:

@@ -5,12 +5,17 @@ import re
 from voiceagents import ChatMessage, ChatRequest, ToolCall, ToolResult
 
 SHORTEST_RUN = 4  # characters that are unlikely to turn up by chance across words
-_TODAY = re.compile(r"^Today(?:'s date)? is .*", re.MULTILINE)
+_OTHER_LANGUAGE = re.compile(r"^Answer in (?!English)(?:[A-Z]|the language)", re.MULTILINE)
+_TODAY = re.compile(r"^(?:Today|Tomorrow) is .*", re.MULTILINE)
 
 
 def words(text: str) -> list[str]:
     """Also those of `snake_case` and `camelCase`, and with digits apart from letters."""
     return re.findall(r"\d+|[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).casefold())
+
+
+def has_phrase(text: str, phrase: str) -> bool:
+    return f" {' '.join(words(phrase))} " in f" {' '.join(words(text))} "
 
 
 class Conversation:
@@ -42,6 +47,18 @@ class Conversation:
         if {"today", "tonight", "tomorrow"}.isdisjoint(self._said):
             notes = _TODAY.sub("", notes)
         self._given = words(notes) + self._said
+
+    @property
+    def awaits_answer(self) -> bool:
+        return bool(self.turns) and self.turns[-1].endswith("?") and not self.calls_this_turn
+
+    @property
+    def in_english(self) -> bool:
+        return not any(map(_OTHER_LANGUAGE.search, self.notes))
+
+    def spells(self, phrase: str) -> bool:
+        """Whether the caller or a tool has said these very words."""
+        return has_phrase(" ".join(self._said), phrase)
 
     def touches(self, text: str) -> bool:
         """Whether it shares a word of some length with what the caller or a tool has said."""

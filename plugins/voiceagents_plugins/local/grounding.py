@@ -19,9 +19,10 @@ from voiceagents_plugins.local.sampling import chance
 
 SURE_OF_NAME = 0.85
 SURE_OF_CALL = 0.6  # of calling at all and of the name, together
-SURE_OF_HANGING_UP = 0.98  # which cannot be undone
+SURE_OF_HANGING_UP = 0.95  # which cannot be undone
 # A word that it copies, a value that it works out, and a number, which has only one spelling.
 SURE_OF_COPY, SURE_OF_VALUE, SURE_OF_NUMBER = 0.5, 0.3, 0.9
+SURE_OF_LISTED = 0.97
 FREE_TEXT_WORDS = 3
 
 # By how much the conversation must raise the odds of a value, as a natural logarithm. One of a
@@ -49,7 +50,7 @@ class Grounds:
         ):
             return False
         if name == end_call.name:
-            return sure >= SURE_OF_HANGING_UP
+            return sure >= SURE_OF_HANGING_UP and not self._conversation.awaits_answer
         return sure >= SURE_OF_NAME or sure * chance_of_calling >= SURE_OF_CALL
 
     def invented(self, call: DraftCall) -> Steps[list[str]]:
@@ -76,7 +77,7 @@ class Grounds:
             if sum(word.isalpha() for word in words(value)) >= FREE_TEXT_WORDS:
                 return self._conversation.gives(value) or self._conversation.touches(value)
             if self._was_given(value):
-                return call.chances[choices[0]] >= SURE_OF_COPY
+                return call.chance_of_first_word(key) >= SURE_OF_COPY
         elif self._was_given(value):
             return True
 
@@ -85,6 +86,8 @@ class Grounds:
             return self._conversation.touches(json.dumps(value, ensure_ascii=False))
         if heard < (SURE_OF_VALUE if isinstance(value, str) else SURE_OF_NUMBER):
             return False
+        if listed and heard >= SURE_OF_LISTED:
+            return True
         is_example = str(value) in f"{tool.description} {schema.get('description', '')}"
         needed = EVIDENCE_IF_LISTED if listed else EVIDENCE_IF_EXAMPLE if is_example else EVIDENCE
         unheard = yield from self._chance_unheard(call, choices)
@@ -97,7 +100,7 @@ class Grounds:
             return True
         if isinstance(value, int | float) and abs(value) < 1e6:
             value = int(value) if value == int(value) else value
-            if self._conversation.gives(num2words(value)):
+            if self._conversation.spells(num2words(value)):
                 return True
         return self._conversation.gives(str(value))
 
