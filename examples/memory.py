@@ -1,9 +1,7 @@
 """An agent that remembers each caller from one call to the next.
 
-It needs an LLM that can call tools:
-
-    voiceagents chat examples/memory.py --llm openai:gpt-6-luna --caller ada
-    voiceagents memory list --tenant cafe --caller ada
+voiceagents chat examples/memory.py --caller ada
+voiceagents memory list --tenant cafe --caller ada
 """
 
 from voiceagents import Agent, Store, VoiceApp

@@ -1,8 +1,6 @@
 """A handoff between two voices, and a slow tool that a filler covers.
 
-It needs an LLM that can call tools:
-
-    voiceagents call examples/restaurant.py --llm openai:gpt-6-luna \\
+    voiceagents call examples/restaurant.py \\
         --say "Do you have a table for two at seven?" --say "I have a question about my bill."
 """
 
@@ -15,7 +13,9 @@ LARGEST_TABLE = 8
 
 class Billing(Agent):
     id = "billing"
-    instructions = "You settle billing questions for a restaurant. Answer in one sentence."
+    instructions = (
+        "You answer billing questions for a restaurant. A refund takes five working days."
+    )
     tts = "piper:en_US-john-medium"
     greeting = "Billing here."
     tools = end_call
@@ -44,7 +44,7 @@ def book_table(ctx: AgentContext, name: str, party: int, time: str) -> str:
 
 @tool
 def to_billing() -> Agent:
-    """Transfer the caller to billing."""
+    """Transfer the caller to billing, for any question about a bill or a refund."""
     return Billing()
 
 

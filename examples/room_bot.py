@@ -1,9 +1,7 @@
 """A front desk in a LiveKit room, which puts a caller through if they are on a phone.
 
-It needs an LLM that can call tools:
-
-    voiceagents room examples/room_bot.py --llm openai:gpt-6-luna --room lobby
-    voiceagents worker examples/room_bot.py --llm openai:gpt-6-luna
+voiceagents room examples/room_bot.py --room lobby
+voiceagents worker examples/room_bot.py
 """
 
 from voiceagents import Agent, AgentContext, CallDetails, VoiceApp, end_call, tool

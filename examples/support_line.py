@@ -1,8 +1,6 @@
 """A support line with skills, a guardrail, a spoken approval and a delegate.
 
-It needs an LLM that can call tools:
-
-    voiceagents call examples/support_line.py --llm openai:gpt-6-luna \\
+    voiceagents call examples/support_line.py \\
         --say "Order A17 came broken. Can I have my money back?" --say "Yes, please."
 """
 

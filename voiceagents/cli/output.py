@@ -11,7 +11,7 @@ from voiceagents import events as e
 from voiceagents.logs import escape_record, logger
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]+")
-STAGES = ("stt", "llm", "tts", "session", "transport")
+STAGES = ("stt", "llm", "tts", "realtime", "session", "transport")
 
 
 def plain(text: str) -> str:
@@ -84,6 +84,8 @@ class Printer:
                 return f"  [{event.agent}]{self._line(inner)}"
             case e.HandoffEvent():
                 return f"  (handoff) {event.from_agent} -> {event.to_agent}"
+            case e.FailoverEvent():
+                return f"  (failover) {event.stage} {event.model}"
             case e.NotUnderstoodEvent():
                 return "  (heard a sound, but no words)"
         return ""

@@ -39,8 +39,8 @@ class Clock:
         if llm and not llm.supports_tools and not self._zone:
             return ""
         if llm and llm.small:
-            tomorrow, day = time + timedelta(days=1), "%Y-%m-%d (%A)"
+            tomorrow, day = time + timedelta(days=1), "%A %Y-%m-%d"
             clock = f" The time is about {time:%H:%M}." if self._zone else ""
-            return f"Tomorrow is {tomorrow:{day}}. Today's date is {time:{day}}.{clock}"
+            return f"Today is {time:{day}}. Tomorrow is {tomorrow:{day}}.{clock}"
         place = self._zone or time.tzname()
         return f"Today is {time:%A %d %B %Y}, and the time is about {time:%H:%M} ({place})."

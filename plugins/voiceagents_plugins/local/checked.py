@@ -86,7 +86,7 @@ class CheckedWriter(Writer):
             if token == vocabulary.call:
                 yield from self._try_call(self._chance_of_calling)
             return
-        # The model takes the deed for due, so the call that it passed over may well be right.
+        # What the model made up may be just what the call that it passed over would give.
         likely = self._may_call and self._chance_of_calling >= WORTH_TRYING_IF_CLAIMED
         if not (likely and (yield from self._try_call(self._chance_of_calling))):
             yield from self._pass_on(vocabulary.encode(f" {correction}"))
@@ -95,7 +95,7 @@ class CheckedWriter(Writer):
     def _is_whole(self, clause: list[int]) -> bool:
         if len(clause) >= self._room or clause[-1] in self._vocabulary.ends or is_looping(clause):
             return True
-        return bool(CLAUSE_END.search(self._vocabulary.decode(clause[-1:])))
+        return bool(CLAUSE_END.search(self._vocabulary.decode(clause[-2:])))
 
 
 def _without_conversation(request: ChatRequest) -> ChatRequest:

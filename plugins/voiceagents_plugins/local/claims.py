@@ -1,9 +1,12 @@
-"""Finds where a small model says, in English, that it has acted or is about to.
+"""Finds where a small model says, in English, more than the conversation shows.
 
 Such a model answers "Cancel my order" with "Your order has been cancelled" and calls nothing.
+Asked for a time or a price that it was never told, it makes one up.
 """
 
 import re
+
+from num2words import num2words
 
 from voiceagents import ChatRequest
 from voiceagents_plugins.local.conversation import Conversation, has_phrase, words
@@ -11,6 +14,7 @@ from voiceagents_plugins.local.conversation import Conversation, has_phrase, wor
 CANNOT = "Sorry, I can't do that."
 NOT_YET = "I have not done that yet."
 FAILED = "Sorry, that did not go through."
+UNKNOWN = "Sorry, I don't have that information."
 UNSURE = "Sorry, I can't confirm that."
 
 _PAST = (
@@ -38,7 +42,12 @@ _CLAIMS = re.compile(
 )
 _CONDITION = re.compile(r"\b(?:if|once|when|whether|after|before|until|so that)\b", re.IGNORECASE)
 _TO_THE_CALLER = re.compile(r"\b(?:you|your|it|that)\b", re.IGNORECASE)
-CLAUSE_END = re.compile(r"[,.;:!?\n]\W*$")
+_HOURS = {num2words(hour): hour for hour in range(1, 13)}
+_TIME = re.compile(
+    rf"\b(\d\d?|{'|'.join(_HOURS)})(?::(\d\d)|(?= ?[ap]\.?m\b| o'clock))", re.IGNORECASE
+)
+_PRICE = re.compile(r"[$€£](\d[\d,]*)|\b(\d[\d,]*)(?:\.\d+)? (?:dollar|euro|pound)")
+CLAUSE_END = re.compile(r"(?:(?<!\d)[,.:]|[;!?\n])\W*$")
 
 
 class Claims:
@@ -49,6 +58,8 @@ class Claims:
     def correction(self, clause: str) -> str | None:
         """What to say in place of a clause that claims more than the conversation shows."""
         clause = clause.replace("\u2019", "'")
+        if "?" not in clause and not self._knows_figures(clause):
+            return UNKNOWN
         claim = _CLAIMS.search(clause)
         if not claim or "?" in clause or _CONDITION.search(clause[: claim.start()]):
             return None
@@ -68,6 +79,16 @@ class Claims:
         if _has(shown, verb) and not self._is_about_news(clause, shown):
             return None
         return NOT_YET if has_tool else UNSURE if done else CANNOT
+
+    def _knows_figures(self, clause: str) -> bool:
+        has = self._conversation.has_number
+        for hour, minutes in _TIME.findall(clause):
+            number = _HOURS.get(hour.lower()) or int(hour)
+            if not (has(number % 12 or 12) or has(number % 12 + 12) or has(number)):
+                return False
+            if int(minutes or 0) not in (0, 15, 30, 45) and not has(int(minutes)):
+                return False  # the quarters have other names
+        return all(has(int("".join(price).replace(",", ""))) for price in _PRICE.findall(clause))
 
     def _is_about_news(self, clause: str, shown: str) -> bool:
         """It names something that the caller has only now brought up."""

@@ -2,11 +2,13 @@
 
 import re
 
+from num2words import num2words
+
 from voiceagents import ChatMessage, ChatRequest, ToolCall, ToolResult
 
 SHORTEST_RUN = 4  # characters that are unlikely to turn up by chance across words
 _OTHER_LANGUAGE = re.compile(r"^Answer in (?!English)(?:[A-Z]|the language)", re.MULTILINE)
-_TODAY = re.compile(r"^(?:Today|Tomorrow) is .*", re.MULTILINE)
+_TODAY = re.compile(r"^Today is .*", re.MULTILINE)
 
 
 def words(text: str) -> list[str]:
@@ -40,13 +42,26 @@ class Conversation:
                 self.notes.append(item.text)
             elif isinstance(item, ChatMessage):
                 self.asked = bool(self.turns) and "?" in item.text
-        results = (result.output for _, result in self.calls)
+        results = [result.output for _, result in self.calls]
         self._said = words(" ".join([*self.turns, *results]))
         notes = " ".join(self.notes)
         # The date is in every prompt, so it is a small model's first guess at any date.
         if {"today", "tonight", "tomorrow"}.isdisjoint(self._said):
             notes = _TODAY.sub("", notes)
         self._given = words(notes) + self._said
+        arguments = (call.arguments for call, _ in self.calls)
+        dated = re.sub(r"\d{4}-\d\d-\d\d", "", " ".join(self.notes))
+        self._known = " ".join([dated, *self.turns, *results, *arguments]).replace(
+            "noon", "noon 12"
+        )
+
+    def has_number(self, number: int) -> bool:
+        """In figures or in words, anywhere but in what the model itself has said."""
+        figures = re.findall(r"\d+", re.sub(r"(?<=\d),(?=\d{3})", "", self._known))
+        if str(number) in (figure.lstrip("0") or "0" for figure in figures):
+            return True
+        spelt = num2words(number).removeprefix("one ") if number < 10**9 else str(number)
+        return has_phrase(self._known.replace(" and ", " "), spelt.replace(" and ", " "))
 
     @property
     def awaits_answer(self) -> bool:
