@@ -26,8 +26,7 @@ from tests.support.web import (
     pitch_and_duration,
     serving,
 )
-from voiceagents import Agent, ServerLimits
-from voiceagents.server.tokens import call_token
+from voiceagents import Agent, ServerLimits, call_token
 
 pytestmark = [pytest.mark.slow, pytest.mark.asyncio(loop_scope="module")]
 

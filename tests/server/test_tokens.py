@@ -6,8 +6,7 @@ import jwt
 import pytest
 
 from tests.support.web import TOKEN, FakeSocket, make_app, serving
-from voiceagents import Agent, CallDetails, ConfigError, asgi_app
-from voiceagents.server.tokens import call_token
+from voiceagents import Agent, CallDetails, ConfigError, asgi_app, call_token
 from voiceagents.testing import on_virtual_time
 
 KEY = "a-signing-key-for-tests-0123456789abcdef"
