@@ -28,16 +28,16 @@ from voiceagents.tasks.digits import DigitsReader, PhoneReader
 from voiceagents.testing import SimulatedTTS, Simulation, on_virtual_time
 
 MORE_TRIES = 3
-VOICES = {"held-out": "piper:en_US-john-medium", "tuning": "piper:en_US-ljspeech-medium"}
+VOICES = {"held-out": "piper:en_GB-cori-high", "tuning": "piper:en_US-ljspeech-medium"}
 EMAILS = {
-    "held-out": "maria.lopez@gmail.com tom_baker@outlook.com kchen88@yahoo.com sales@brightway.org "
-    "priya.patel@hotmail.com dan-fox@icloud.com olga7@example.net sam.green@college.edu",
+    "held-out": "laura.kim@gmail.com ben_carter@yahoo.com rsingh21@outlook.com help@northfield.org "
+    "nina.rossi@icloud.com joe-hart@hotmail.com emma5@example.com paul.young@campus.edu",
     "tuning": "anna.nowak@gmail.com john_smith42@outlook.com m-lee@example.org bob77@hotmail.com "
     "wendy.ortiz@yahoo.com info@redbarn.net",
 }
 NAMES = {
-    "held-out": "Maria Lopez,Geoff Clarke,Priya Patel,Kathryn Meyer,Omar Haddad,Sean Walsh,"
-    "Lucy Zhang,Erik Larsen",
+    "held-out": "Laura Kim,Stephen Reid,Aisha Khan,Megan Fischer,Carlos Vega,Niamh Doyle,"
+    "David Cohen,Yuki Tanaka",
     "tuning": "Anna Kowalski,Jon Smyth,Philip Brown,Sara Nguyen,Marc Dubois,Wendy Ortiz",
 }
 SYMBOLS = {".": "dot", "_": "underscore", "-": "dash", "@": "at"}

@@ -339,6 +339,18 @@ async def test_tasks_follow_one_another_in_a_typed_chat():
 
 
 @on_virtual_time
+async def test_with_no_voice_a_spoken_secret_must_be_heard_twice_the_same():
+    async def on_enter(ctx):
+        ctx.userdata["pin"] = await ctx.run_task(GetDigits(4, secret=True))
+
+    async with Simulation(Agent(on_enter=on_enter), tts=None) as call:
+        for words in ("7381", "7391", "7391"):
+            assert not call.session.userdata
+            await call.ask(words)
+    assert call.session.userdata == {"pin": "7391"}
+
+
+@on_virtual_time
 async def test_a_flood_of_words_is_not_searched():
     async with running(GetDate()) as call:
         call.send("March 3rd " * 20_000)

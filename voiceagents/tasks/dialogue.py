@@ -97,8 +97,9 @@ class Dialogue(Generic[T]):
             await self._floor.ask(f"{opening} {self._prompt}".strip())
             return
         written, aloud = await _READING.run(lambda: (reader.written(value), reader.aloud(value)))
-        hidden = self._secret or (self._private and self._floor.speaks)
-        shown = await self._floor.shown(self._phrase("heard", value=HIDDEN if hidden else written))
+        shown = await self._floor.shown(
+            self._phrase("heard", value=HIDDEN if self._private else written)
+        )
         if shown is None:
             raise TaskAbandoned("gave_up")
         self._floor.active.ctx.expect(digits=1 if keyed else None, patience=0)
@@ -137,9 +138,14 @@ class Dialogue(Generic[T]):
             opening = replace(answer, words=CLAUSE_END.split(answer.words)[0])
             self._began_with_yes = self._meaning([opening]) is Meaning.YES
             answer = answers[-1] if answer.via != "keypad" else _joined(answers)
+        earlier = self._value
         await self._understand(answer)
-        # Typed words cannot be misheard, and the read-back of a secret cannot be shown.
-        return self._confirming and self._secret and not self._floor.speaks
+        if not (self._confirming and self._private) or self._floor.speaks:
+            return False
+        # A hidden value cannot be read back with no voice. Keys and text cannot be misheard,
+        # and speech must give the same value twice.
+        self._confirming, self._prompt = False, self._phrase("ask_again")
+        return answer.via != "speech" or self._value == earlier
 
     async def _second_thoughts(self, answer: Answer) -> list[Answer]:
         """A yes may be taken back, or go on to a "but"."""

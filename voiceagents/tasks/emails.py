@@ -13,6 +13,9 @@ _SYMBOLS = {"@": "at", ".": "dot", "_": "underscore", "-": "dash", "+": "plus"}
 # Everybody knows how these are spelled, so they are read back as words.
 _PROVIDERS = {"gmail", "outlook", "hotmail", "yahoo", "icloud", "live", "proton", "protonmail"}
 _ENDINGS = {"com", "org", "net", "gov"}
+# A recogniser that writes letters with hyphens draws these in: "J-O.L-I-AT-acme.com".
+_WORD_IN_LETTERS = re.compile(r"-(AT|DOT|DASH)\b-?")
+_DOT_IN_LETTERS = re.compile(r"(?<=-\w)\.(?=\w\w?-)")
 # On their own, these would be taken for punctuation.
 _DISGUISE, _UNDISGUISE = str.maketrans(".-", "·~"), str.maketrans("·~", ".-")
 
@@ -31,6 +34,7 @@ class EmailReader(Reader[str]):
     def _characters(self, text: str) -> str:
         # Chinese has no spaces to show where a word ends.
         alone = "(?i:{})" if self.language.code == "zh" else r"(?<![\w.+@-])(?i:{})(?![\w@-]|\.\w)"
+        text = _DOT_IN_LETTERS.sub(" dot ", _WORD_IN_LETTERS.sub(r" \1 ", text))
         text = without_chatter(text, self.language)
         for mark, name in _SYMBOLS.items():
             for language in (self.language, ENGLISH):
@@ -39,7 +43,7 @@ class EmailReader(Reader[str]):
         pieces = pieces_of(self._with_figures(text.replace("@", " @ ")), self.language)
         parts: list[str] = []
         for before, piece in zip([None, *pieces], pieces, strict=False):
-            if piece.spelled and before and not before.spelled:
+            if piece.spelled and before and not before.spelled and before.text[-1].isalnum():
                 said = "".join(parts).rpartition("@")[2]
                 last = re.split("[._·~-]", said)[-1]
                 for old in filter(lambda old: respells(piece.text, old), (last, said)):
@@ -78,6 +82,8 @@ class EmailReader(Reader[str]):
     def _judge(self, address: str) -> Found[str]:
         from email_validator import EmailNotValidError, validate_email
 
+        if "@" not in address:  # the recogniser may have run it into its neighbours
+            address = re.sub(r"^(.+)at(?=\w{3,}\.\w\w)", r"\1@", address)
         address = "@".join(address.strip(".").split("@")[-2:])  # "reach me at ..."
         address = re.sub(rf"(@[^.]+)({'|'.join(_ENDINGS)})$", r"\1.\2", address)  # a lost "dot"
         try:
@@ -94,9 +100,10 @@ class EmailReader(Reader[str]):
                 named or value, hint, self._characters(Change.of(hint.before, self.language).new)
             )
         change = Change.of(text, self.language)
-        if (whole := self.read(change.new)).value:
+        says_at = "@" in self._characters(text)
+        if says_at and (whole := self.read(change.new)).value:
             return whole
-        if (whole := self.read(text)).value and not change.old:
+        if says_at and (whole := self.read(text)).value and not change.old:
             return whole  # it holds a word such as "first"
         name, _, domain = value.partition("@")
         if change.place is not None:

@@ -52,7 +52,10 @@ _FEW = r"[A-Z\d]{1,3}"  # recognisers run some letters together
 _CHAIN = re.compile(
     rf"(?<![\w'’])(?:\w(?:-\w\w?)*(?:-\w){{2,}}|{_FEW}(?:-{_FEW})+|[A-Z](?:\.[A-Z])+)(?![\w'’])"
 )
-_N_AS_AND = re.compile(rf"(?<=\b{_LETTER})(?<!['’].),? and (?={_LETTER}\b(-)?)")
+# Between letters, these words are letters too.
+_AFTER_LETTER = rf"(?<=\b{_LETTER})(?<!['’].)[,.]?"
+_N_AS_AND = re.compile(rf"{_AFTER_LETTER} and (?={_LETTER}\b(-)?|(?:at|dot)\b)")
+_O_AS_OH = re.compile(rf"{_AFTER_LETTER} [Oo]h\b")
 _CLAUSE = re.compile(r"[,;:!?，。、।\n]+|\.+(?=\s|$)")
 
 
@@ -65,6 +68,7 @@ class Piece:
 def without_chatter(text: str, language: Language) -> str:
     """Without "sure, my address is", "um" and "thanks"."""
     text = _N_AS_AND.sub(lambda found: "-n-" if found[1] else " N ", text)
+    text = _O_AS_OH.sub(" O", text)
     lead_in = re.compile(rf"(?<![^\s,])(?:{cue(language, 'lead_in').pattern})(?![^\s,.:])", re.I)
     if language.code == "zh":  # it has no spaces to go by
         lead_in = cue(language, "lead_in")
