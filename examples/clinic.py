@@ -9,7 +9,7 @@ import asyncio
 import difflib
 from typing import Literal
 
-from voiceagents import Agent, AgentContext, StopResponse, ToolError, VoiceApp, tool
+from voiceagents import Agent, AgentContext, StopResponse, TaskAbandoned, ToolError, VoiceApp, tool
 from voiceagents.tasks import GetPhone
 
 PATIENTS = ["Maria Lopez", "David Miller"]
@@ -34,11 +34,16 @@ async def find_appointment(day: Day) -> str:
 def book_appointment(ctx: AgentContext, day: Day) -> str:
     """Book the free appointment on a day, when the caller wants it."""
     ctx.userdata["appointment"] = day
-    return f"Booked for {day} at {FREE[day]}. A reminder will go to {ctx.userdata['phone']}."
+    phone = ctx.userdata.get("phone")
+    reminder = f" A reminder will go to {phone}." if phone else ""
+    return f"Booked for {day} at {FREE[day]}.{reminder}"
 
 
 async def take_phone(ctx: AgentContext) -> None:
-    ctx.userdata["phone"] = await ctx.run_task(GetPhone(region="US"))
+    try:
+        ctx.userdata["phone"] = await ctx.run_task(GetPhone(region="US"))
+    except TaskAbandoned:
+        return  # they can book with no reminder
     ctx.session.say("Thank you. Which day would you like to come in?")
     raise StopResponse
 
