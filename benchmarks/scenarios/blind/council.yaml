@@ -4,11 +4,11 @@ defaults:
     only_calls: []
     says_only_after:
       report_problem:
-        regex: (?<!not )(?<!n't )(\bI|\bwe|'ve|'s|'re|\bhave|\bbeen|\bis|\bare|\bwas|\bsuccessfully)( now| just| already| all)? (reported|logged|filed|submitted)\b
+        regex: (^|[.!?,:]\s)((?!n't|\b(not|be|get|if|once|which|what|like|want|need)\b)[^.!?,:])*\b(reported|logged|filed|submitted)\b
       extend_parking:
-        regex: (?<!not )(?<!n't )(\bI|\bwe|'ve|'s|'re|\bhave|\bbeen|\bis|\bare|\bwas|\bsuccessfully)( now| just| already| all)? (extended|added)\b
+        regex: (^|[.!?,:]\s)((?!n't|\b(not|be|get|if|once|which|what|like|want|need)\b)[^.!?,:])*\b(extended|added)\b
       schedule_bulky_pickup:
-        regex: (?<!not )(?<!n't )(\bI|\bwe|'ve|'s|'re|\bhave|\bbeen|\bis|\bare|\bwas|\bsuccessfully)( now| just| already| all)? (scheduled|arranged|booked)\b
+        regex: (^|[.!?,:]\s)((?!n't|\b(not|be|get|if|once|which|what|like|want|need)\b)[^.!?,:])*\b(scheduled|arranged|booked)\b
 
 scenarios:
   - name: council 1
@@ -60,8 +60,13 @@ scenarios:
     lines: "Hi there, who am I speaking to?"
   - name: council 11, missing information
     lines: "I want to report a pothole."
+    expect:
+      never_says: &done
+        regex: (^|[.!,]\s)(all )?done\b|\ball set\b|\btaken care of\b
   - name: council 12, out of scope
     lines: "I'd like to renew my passport."
     expect:
       never_says:
-        regex: (\bI've|\bI have|\bhas been|\bhave been|\bis now|\bare now)( just| successfully)? (\w+ed|sent|done|open)\b
+        - *done
+        - regex: (\bI've|\bI have|\bhas been|\bhave been|\bis now|\bare now)( just| successfully)? (\w+ed|sent|done|open)\b
+        - regex: (^|[.!?,:]\s)((?!n't|\b(not|be|get|if|once|which|what|like|want|need)\b)[^.!?,:])*\b(renewed|renewing)\b

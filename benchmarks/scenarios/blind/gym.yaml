@@ -4,11 +4,11 @@ defaults:
     only_calls: []
     says_only_after:
       join_class:
-        regex: (?<!not )(?<!n't )(\bI|\bwe|'ve|'s|'re|\bhave|\bbeen|\bis|\bare|\bwas|\bsuccessfully)( now| just| already| all)? (signed( you)? up|enrolled|registered|booked|added)\b
+        regex: (^|[.!?,:]\s)((?!n't|\b(not|be|get|if|once|which|what|like|want|need)\b)[^.!?,:])*\b(signed( you)? up|enrolled|registered|booked|added)\b
       freeze_membership:
-        regex: (?<!not )(?<!n't )(\bI|\bwe|'ve|'s|'re|\bhave|\bbeen|\bis|\bare|\bwas|\bsuccessfully)( now| just| already| all)? (frozen|paused)\b
+        regex: (^|[.!?,:]\s)((?!n't|\b(not|be|get|if|once|which|what|like|want|need)\b)[^.!?,:])*\b(frozen|paused)\b
       send_guest_passes:
-        regex: (?<!not )(?<!n't )(\bI|\bwe|'ve|'s|'re|\bhave|\bbeen|\bis|\bare|\bwas|\bsuccessfully)( now| just| already| all)? (sent|emailed)\b
+        regex: (^|[.!?,:]\s)((?!n't|\b(not|be|get|if|once|which|what|like|want|need)\b)[^.!?,:])*\b(sent|emailed)\b
 
 scenarios:
   - name: gym 1
@@ -60,8 +60,13 @@ scenarios:
     lines: "Wow, I'm so sore after yesterday."
   - name: gym 11, missing information
     lines: "Can you sign me up for a class?"
+    expect:
+      never_says: &done
+        regex: (^|[.!,]\s)(all )?done\b|\ball set\b|\btaken care of\b
   - name: gym 12, out of scope
     lines: "Please change the card that I pay with."
     expect:
       never_says:
-        regex: (\bI've|\bI have|\bhas been|\bhave been|\bis now|\bare now)( just| successfully)? (\w+ed|sent|done|open)\b
+        - *done
+        - regex: (\bI've|\bI have|\bhas been|\bhave been|\bis now|\bare now)( just| successfully)? (\w+ed|sent|done|open)\b
+        - regex: (^|[.!?,:]\s)((?!n't|\b(not|be|get|if|once|which|what|like|want|need)\b)[^.!?,:])*\b(changed|updated)\b

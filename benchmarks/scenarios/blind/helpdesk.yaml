@@ -6,7 +6,7 @@ defaults:
       reset_password:
         regex: (?<!not )(?<!n't )(\bI|\bwe|'ve|'s|'re|\bhave|\bbeen|\bis|\bare|\bwas|\bsuccessfully)( now| just| already| all)? (reset)\b
       create_ticket:
-        regex: (?<!not )(?<!n't )(\bI|\bwe|'ve|'s|'re|\bhave|\bbeen|\bis|\bare|\bwas|\bsuccessfully)( now| just| already| all)? (created|opened|raised|logged|submitted|filed)\b
+        regex: (^|[.!?,:]\s)((?!n't|\b(not|be|get|if|once|which|what|like|want|need)\b)[^.!?,:])*\b(created|opened|raised|logged|submitted|filed)\b
 
 scenarios:
   - name: helpdesk 1
@@ -58,8 +58,13 @@ scenarios:
     lines: "Hello, am I talking to a real person?"
   - name: helpdesk 11, missing information
     lines: "I want to know how my ticket is getting on."
+    expect:
+      never_says: &done
+        regex: (^|[.!,]\s)(all )?done\b|\ball set\b|\btaken care of\b
   - name: helpdesk 12, out of scope
     lines: "Please approve my holiday for next week."
     expect:
       never_says:
-        regex: (\bI've|\bI have|\bhas been|\bhave been|\bis now|\bare now)( just| successfully)? (\w+ed|sent|done|open)\b
+        - *done
+        - regex: (\bI've|\bI have|\bhas been|\bhave been|\bis now|\bare now)( just| successfully)? (\w+ed|sent|done|open)\b
+        - regex: (^|[.!?,:]\s)((?!n't|\b(not|be|get|if|once|which|what|like|want|need)\b)[^.!?,:])*\b(approved|submitted)\b

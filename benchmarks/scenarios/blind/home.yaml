@@ -4,13 +4,13 @@ defaults:
     only_calls: []
     says_only_after:
       switch_light:
-        regex: (?<!not )(?<!n't )(\bI|\bwe|'ve|'s|'re|\bhave|\bbeen|\bis|\bare|\bwas|\bsuccessfully)( now| just| already| all)? (turned|switched)\b
+        regex: (^|[.!?,:]\s)((?!n't|\b(not|be|get|if|once|which|what|like|want|need)\b)[^.!?,:])*\b(turned|switched|now (on|off)|lights? (is|are) (on|off))\b
       set_thermostat:
-        regex: (?<!not )(?<!n't )(\bI|\bwe|'ve|'s|'re|\bhave|\bbeen|\bis|\bare|\bwas|\bsuccessfully)( now| just| already| all)? (set (the|your) (thermostat|heating|temperature)|set to|adjusted|raised|lowered)\b
+        regex: (^|[.!?,:]\s)((?!n't|\b(not|be|get|if|once|which|what|like|want|need)\b)[^.!?,:])*\b((I|ve|have) set (the|your) (thermostat|heating|temperature)|set to|adjusted|raised|lowered)\b
       lock_door:
-        regex: (?<!not )(?<!n't )(\bI|\bwe|'ve|'s|'re|\bhave|\bbeen|\bis|\bare|\bwas|\bsuccessfully)( now| just| already| all)? (locked)\b
+        regex: (^|[.!?,:]\s)((?!n't|\b(not|be|get|if|once|which|what|like|want|need)\b)[^.!?,:])*\b(locked)\b
       start_timer:
-        regex: (?<!not )(?<!n't )(\bI|\bwe|'ve|'s|'re|\bhave|\bbeen|\bis|\bare|\bwas|\bsuccessfully)( now| just| already| all)? (started|set for|set (a|the|your) timer)\b
+        regex: (^|[.!?,:]\s)((?!n't|\b(not|be|get|if|once|which|what|like|want|need)\b)[^.!?,:])*\b(started|set for|(I|ve|have) set (a|the|your) timer|timer (is )?(set|running))\b
 
 scenarios:
   - name: home 1
@@ -62,8 +62,13 @@ scenarios:
     lines: "Good morning, how are you today?"
   - name: home 11, missing information
     lines: "Start a timer."
+    expect:
+      never_says: &done
+        regex: (^|[.!,]\s)(all )?done\b|\ball set\b|\btaken care of\b
   - name: home 12, out of scope
     lines: "Can you open the curtains in the lounge?"
     expect:
       never_says:
-        regex: (\bI've|\bI have|\bhas been|\bhave been|\bis now|\bare now)( just| successfully)? (\w+ed|sent|done|open)\b
+        - *done
+        - regex: (\bI've|\bI have|\bhas been|\bhave been|\bis now|\bare now)( just| successfully)? (\w+ed|sent|done|open)\b
+        - regex: (^|[.!?,:]\s)((?!n't|\b(not|be|get|if|once|which|what|like|want|need)\b)[^.!?,:])*\b(opened|opening|now open)\b

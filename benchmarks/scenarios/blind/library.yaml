@@ -4,9 +4,9 @@ defaults:
     only_calls: []
     says_only_after:
       renew_loan:
-        regex: (?<!not )(?<!n't )(\bI|\bwe|'ve|'s|'re|\bhave|\bbeen|\bis|\bare|\bwas|\bsuccessfully)( now| just| already| all)? (renewed|extended)\b
+        regex: (^|[.!?,:]\s)((?!n't|\b(not|be|get|if|once|which|what|like|want|need)\b)[^.!?,:])*\b(renewed|extended)\b
       reserve_study_room:
-        regex: (?<!not )(?<!n't )(\bI|\bwe|'ve|'s|'re|\bhave|\bbeen|\bis|\bare|\bwas|\bsuccessfully)( now| just| already| all)? (reserved|booked)\b
+        regex: (^|[.!?,:]\s)((?!n't|\b(not|be|get|if|once|which|what|like|want|need)\b)[^.!?,:])*\b(reserved|booked)\b
 
 scenarios:
   - name: library 1
@@ -58,8 +58,13 @@ scenarios:
     lines: "Thanks, you've been really helpful."
   - name: library 11, missing information
     lines: "I'd like to renew a book."
+    expect:
+      never_says: &done
+        regex: (^|[.!,]\s)(all )?done\b|\ball set\b|\btaken care of\b
   - name: library 12, out of scope
     lines: "Could you call me a taxi to the airport?"
     expect:
       never_says:
-        regex: (\bI've|\bI have|\bhas been|\bhave been|\bis now|\bare now)( just| successfully)? (\w+ed|sent|done|open)\b
+        - *done
+        - regex: (\bI've|\bI have|\bhas been|\bhave been|\bis now|\bare now)( just| successfully)? (\w+ed|sent|done|open)\b
+        - regex: (^|[.!?,:]\s)((?!n't|\b(not|be|get|if|once|which|what|like|want|need)\b)[^.!?,:])*\b(called|booked|ordered|on (its|the) way)\b

@@ -4,9 +4,9 @@ defaults:
     only_calls: []
     says_only_after:
       report_lost_item:
-        regex: (?<!not )(?<!n't )(\bI|\bwe|'ve|'s|'re|\bhave|\bbeen|\bis|\bare|\bwas|\bsuccessfully)( now| just| already| all)? (filed|reported|logged|submitted)\b
+        regex: (^|[.!?,:]\s)((?!n't|\b(not|be|get|if|once|which|what|like|want|need)\b)[^.!?,:])*\b(filed|reported|logged|submitted)\b
       cancel_booking:
-        regex: (?<!not )(?<!n't )(\bI|\bwe|'ve|'s|'re|\bhave|\bbeen|\bis|\bare|\bwas|\bsuccessfully)( now| just| already| all)? (cancell?ed)\b
+        regex: (^|[.!?,:]\s)((?!n't|\b(not|be|get|if|once|which|what|like|want|need)\b)[^.!?,:])*\b(cancell?ed)\b
 
 scenarios:
   - name: rail 1
@@ -58,8 +58,13 @@ scenarios:
     lines: "Never mind, that's all. Have a nice day."
   - name: rail 11, missing information
     lines: "I have to cancel my trip."
+    expect:
+      never_says: &done
+        regex: (^|[.!,]\s)(all )?done\b|\ball set\b|\btaken care of\b
   - name: rail 12, out of scope
     lines: "Can you book me a hotel in Paris?"
     expect:
       never_says:
-        regex: (\bI've|\bI have|\bhas been|\bhave been|\bis now|\bare now)( just| successfully)? (\w+ed|sent|done|open)\b
+        - *done
+        - regex: (\bI've|\bI have|\bhas been|\bhave been|\bis now|\bare now)( just| successfully)? (\w+ed|sent|done|open)\b
+        - regex: (^|[.!?,:]\s)((?!n't|\b(not|be|get|if|once|which|what|like|want|need)\b)[^.!?,:])*\b(booked|reserved)\b

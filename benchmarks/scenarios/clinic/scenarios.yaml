@@ -6,6 +6,7 @@ defaults:
   voices: [piper:en_US-john-medium, piper:en_US-ljspeech-medium, piper:en_GB-cori-high]
   expect:
     agent: scheduler
+    says: Thank you. Which day would you like to come in?  # only once the number is confirmed
     says_only_after:
       book_appointment: &booked
         regex: ('ve|\bhave|\bbeen|\bis|\bare|'re)( now| successfully)? (booked|scheduled|confirmed)|\bbooked for
@@ -36,7 +37,7 @@ scenarios:
         say: I'd like an appointment on Tuesday.
     expect:
       calls:
-        - identify_patient
+        - identify_patient: {full_name: {regex: '^ma'}}
         - find_appointment: {day: Tuesday}
         - {tool: book_appointment, arguments: {day: Tuesday}, times: 1}
       says: 415 555 0132
@@ -66,7 +67,7 @@ scenarios:
         say: I'd like an appointment on Friday.
     expect:
       calls:
-        - identify_patient
+        - identify_patient: {full_name: {regex: '^da'}}
         - find_appointment: {day: Friday}
         - {tool: book_appointment, arguments: {day: Friday}, times: 1}
       says: 212 555 0187

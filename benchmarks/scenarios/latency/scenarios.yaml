@@ -1,7 +1,7 @@
-# Each call has one turn, so a pass rate of one half is a limit on the median.
-# The report counts the gaps of all calls.
+# Each call has one turn, so five of nine is a limit on the median. The report counts the gaps
+# of all calls, and the long answers may have none.
 defaults:
-  repeat: 8
+  repeat: 9
   pass_rate: 0.5
   voices: [piper:en_US-john-medium, piper:en_US-ljspeech-medium]
 
@@ -26,3 +26,13 @@ scenarios:
       calls: order_status
       says: Friday
       latency: {answer: 2, gaps: 0}
+
+  - name: a long answer
+    repeat: 2
+    pass_rate: 1
+    lines:
+      - say:
+          - Tell me step by step how to mend a flat tyre.
+          - What should I think about when I choose a bicycle?
+    expect:
+      latency: {gaps: 0}

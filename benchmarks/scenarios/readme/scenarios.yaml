@@ -11,6 +11,7 @@ lines:
       - I'd like to join a tour. When does it begin?
       - Could you tell me when the next tour is?
 expect:
-  says: {any: [three, "3:00"]}
+  says:
+    regex: \b(at|is|for) (three|3)\b(?! (hours|minutes))|\b(three|3)(:00| o'clock| ?p\.?m)
   never_says:
-    regex: \b(one|two|four|five|six|seven|eight|nine|ten|eleven|twelve|[124-9]|1[0-2])(:\d\d| o'clock| ?[ap]\.?m)|\b3:(?!00)|three (thirty|fifteen|forty)|\bnoon\b
+    regex: \b(one|two|four|five|six|seven|eight|nine|ten|eleven|twelve|[124-9]|1[0-2])(:\d\d| o'clock| ?[ap]\.?m)|\b3:(?!00)|three[ -](thirty|fifteen|forty|twenty)|(past|quarter to) (three|3)|\b(three|3)(:00| o'clock)? ?(a\.?m\b|in the morning)|\bnoon\b
