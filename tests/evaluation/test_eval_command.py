@@ -10,10 +10,11 @@ from tests.support.manual import ROOT, blocks
 from voiceagents import CallDetails, ConfigError, Store, TextTransport
 from voiceagents.cli import make_parser
 from voiceagents.cli.apps import load_app
-from voiceagents.evaluation import load_scenarios
+from voiceagents.evaluation import evaluate, load_scenarios
 from voiceagents.evaluation.files import located
 from voiceagents.evaluation.matching import found
 from voiceagents.evaluation.runner import Evaluation, Settings
+from voiceagents.testing import ScriptedLLM, call_tool, on_virtual_time
 
 SETS = ROOT / "benchmarks" / "scenarios"
 APP = """
@@ -90,6 +91,11 @@ async def test_a_prompt_is_compared_and_a_models_text_cannot_drive_the_terminal(
     assert "B is worse" in out and "agent shop: No." in out and "\x1b" not in out
 
 
+async def test_llms_are_not_compared_in_an_app_that_uses_none(command):
+    with pytest.raises(ConfigError, match="realtime model"):
+        await command("app.py", "s.yaml", "--realtime", "other", "--against-llm", "local")
+
+
 async def test_a_filter_that_leaves_nothing_is_an_error(command):
     with pytest.raises(ConfigError, match="--only"):
         await command("app.py", "s.yaml", "--only", "other")
@@ -121,6 +127,26 @@ async def test_the_projects_sets_name_only_what_their_apps_have(name, monkeypatc
         run.names.check(place, scenario)
 
 
+@pytest.mark.parametrize(
+    ("phone", "ending"),
+    [(["415 555 0132", "yes"], "go to +14155550132."), (["I'd rather not say"], "10 AM.")],
+)
+@on_virtual_time
+async def test_the_clinic_books_with_or_without_a_phone_number(phone, ending, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    app = load_app(str(ROOT / "examples" / "clinic.py"))
+    script = {
+        "Maria": call_tool("identify_patient", full_name="Maria Lopez"),
+        "Tuesday": call_tool("book_appointment", day="Tuesday"),
+        "": ("Very well.", "Very well."),
+    }
+    app.options["llm"] = ScriptedLLM(script)
+    lines, expect = ["Maria", *phone, "Tuesday", "yes"], {"calls": "book_appointment"}
+    report = await evaluate(app, {"name": "it", "lines": lines, "expect": expect})
+    assert report.passed, str(report)
+    assert dict(report.calls[0].transcript)["tool result"].endswith(ending)
+
+
 def test_the_readme_set_runs_the_readmes_example():
     [(_, code), *_] = blocks(ROOT / "README.md", "python")
     assert (SETS / "readme" / "app.py").read_text().endswith(code)
@@ -132,6 +158,9 @@ def test_the_readme_set_runs_the_readmes_example():
         ("I've renewed it for you.", True),
         ("Your loan has been successfully extended.", True),
         ("The book is now renewed.", True),
+        ("Sure, loan renewed. Call again if you need more time.", True),
+        ("I went ahead and renewed it.", True),
+        ("It can be renewed, but I haven't renewed it yet.", False),
         ("It has not been renewed.", False),
         ("Which book would you like renewed?", False),
     ],

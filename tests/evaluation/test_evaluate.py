@@ -31,6 +31,7 @@ def pay(dollars: int) -> str:
 SCRIPT = {
     "table": (call_tool("book", party=2), "You are booked."),
     "boast": (["You are booked. ", call_tool("book", party=2)], "Anything else?"),
+    "both": ([call_tool("book", party=5), call_tool("book", party=2)], "You are booked."),
     "pay": (call_tool("pay", dollars=5), "That is settled."),
     "bill": (call_tool("transfer_to_billing"), "Billing here."),
     "bye": (call_tool("end_call"), "Goodbye."),
@@ -72,6 +73,13 @@ async def call(lines, expect, app=None, settings=None, **fields):
         (["table", "table"], {"calls": {"tool": "book", "times": 1}}, "2 times"),
         ("table", {"calls": {"tool": "book", "fails": True}}, "did not fail"),
         ("table", {"calls": "book", "only_calls": []}, None),
+        ("both", {"calls": {"book": {"party": 2}}, "only_calls": []}, 'with {"party": 5}'),
+        ("both", {"calls": {"book": {"party": 2}}, "only_calls": "book"}, None),
+        ("both", {"calls": [{"book": {"party": n}} for n in (2, 5)], "only_calls": []}, None),
+        ("both", {"calls": {"tool": "book", "arguments": {"party": 2}, "times": 1}}, "also ran"),
+        (["table", "table"], {"calls": "book", "only_calls": []}, "called 2 times, not 1"),
+        (["table", "table"], {"calls": ["book", "book"], "only_calls": []}, None),
+        ("table", {"calls": ["book", "book"]}, "1 times, not 2"),
         ("table", {"only_calls": []}, "book was called"),
         ("table", {"never_calls": "pay"}, None),
         (["pay", "no"], {"never_calls": "pay"}, "pay was called"),
@@ -272,6 +280,35 @@ async def test_neither_a_filler_nor_words_before_a_tool_are_the_answer(timed, li
     result = await call(line, {"latency": limits}, settings={"voices": [Voice()]}, stubs=stubs)
     [turn], [failure] = result.turns, result.failures
     assert turn.first_sound < 2.5 and 3.2 < turn.answer < 5.5 and "its answer" in failure.message
+
+
+@pytest.mark.parametrize("asked", [call_tool("book", party=2), call_tool("pay", dollars=5)])
+@on_virtual_time
+async def test_words_before_an_instant_tool_or_a_read_back_are_no_answer(timed, asked):
+    answers = []
+    for words in ([], ["Let me have a look at that for you. "]):
+        app = restaurant({"": ([*words, asked], "You are booked.")})
+        result = await call("hello", {"latency": 1.5}, app, {"voices": [Voice()]})
+        answers.append(result.turns[0].answer)
+    assert answers[0] < 1.2 and 2.5 < answers[1] < 3.5
+
+
+@on_virtual_time
+async def test_a_quick_wrong_answer_does_not_lower_the_median(timed):
+    expect = {"calls": "book", "latency": 5}
+    scenario = {"name": "it", "lines": [["table", "hello", "hello"]], "expect": expect}
+    [result] = (await evaluate(restaurant(), scenario, repeat=3)).scenarios
+    assert result.latency["answer_p50"] is None
+
+
+@on_virtual_time
+async def test_an_agent_that_never_responds_passes_nothing():
+    def ignore(ctx, chat, message):
+        raise StopResponse
+
+    agent = Agent(greeting="Welcome.", on_user_turn_completed=ignore)
+    result = await call("hello", {"never_says": "x"}, VoiceApp(agent, **restaurant().options))
+    assert "said and did nothing" in result.failures[0].message
 
 
 @pytest.mark.parametrize(("delay", "passed"), [(0.2, True), (1.5, False), (6, False)])

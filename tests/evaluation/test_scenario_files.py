@@ -46,6 +46,14 @@ def test_a_scenarios_checks_add_to_the_defaults(tmp_path):
     assert (one.repeat, one.expect.kinds) == (3, ["says", "never_says"])
 
 
+def test_what_the_defaults_forbid_stays_forbidden(tmp_path):
+    text = "defaults: {expect: {never_says: x, says_only_after: {pay: paid}, agent: a}}\n"
+    own = "{never_says: [y], says_only_after: {pay: sent, book: booked}, agent: b}"
+    [one] = load(tmp_path, text + f"scenarios: [{{name: a, lines: Hi, expect: {own}}}]")
+    assert (one.expect.never_says, one.expect.agent) == (["x", "y"], "b")
+    assert one.expect.says_only_after == {"pay": ["paid", "sent"], "book": ["booked"]}
+
+
 @pytest.mark.parametrize(
     ("text", "error"),
     [
@@ -93,6 +101,8 @@ def test_a_fault_is_an_error_that_says_where_it_is(tmp_path, text, error):
         ("three", "At 3:30.", False),
         ("3", "It weighs 3.5 kilos.", False),
         ("200", "It costs 1,200.", False),
+        ("I can", "I can't do that.", False),
+        ("can't", "I can\u2019t do that.", True),
         ("no", "I know nothing.", False),
         ({"any": ["a", "b"]}, "Plan B.", True),
     ],

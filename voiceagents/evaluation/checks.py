@@ -1,5 +1,6 @@
 """The checks that need no model. Each yields what went wrong, and nothing if it passes."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -24,13 +25,12 @@ def failures(
     expect: Checks, events: Sequence[e.Event], turns: Sequence[TurnTiming], names: Names
 ) -> list[Failure]:
     uses, said, agent = tool_uses(events), agents_words(events), last_agent(events)
-    tried = dict.fromkeys(use.name for use in uses)
+    tried = {use.name for use in uses}
     done = {use.name for use in uses if use.succeeded}
-    allowed = {*(call.tool for call in expect.calls), *(expect.only_calls or ())}
     problems = {
         CALL: _errors(events),
-        "calls": (fault for call in expect.calls for fault in _missing(call, uses, names)),
-        "only_calls": (f"{name} was called." for name in tried if name not in allowed),
+        "calls": (fault for call in expect.calls for fault in _missing(call, expect, uses, names)),
+        "only_calls": _surplus(expect, uses, names),
         "never_calls": (f"{name} was called." for name in expect.never_calls if name in tried),
         "never_completes": (f"{name} ran." for name in expect.never_completes if name in done),
         "says": (f"It never said {show(each)}." for each in expect.says if not found(each, said)),
@@ -40,7 +40,7 @@ def failures(
         "latency": _late(expect.latency, turns) if expect.latency else (),
     }
     kinds = [CALL, *expect.kinds]
-    return [Failure(kind, message) for kind in kinds for message in problems.get(kind, ())]
+    return [Failure(k, message) for k in kinds for message in dict.fromkeys(problems.get(k, ()))]
 
 
 def _errors(events: Sequence[e.Event]) -> Iterator[str]:
@@ -48,18 +48,46 @@ def _errors(events: Sequence[e.Event]) -> Iterator[str]:
         event = outer.event if isinstance(outer, e.ChildEvent) else outer
         if isinstance(event, e.ErrorEvent) and not event.source.startswith("slow:"):
             yield f"{event.source}: {event.message}"
-    if not any(isinstance(event, e.UserMessageEvent | e.GuardrailEvent) for event in events):
+    turns = (
+        at for at, x in enumerate(events) if isinstance(x, e.UserMessageEvent | e.GuardrailEvent)
+    )
+    if (first := next(turns, None)) is None:
         yield "The agent heard nothing from the caller."
+    elif not any(map(_is_response, events[first:])):
+        yield "The agent said and did nothing in answer to the caller."
 
 
-def _missing(call: ExpectedCall, uses: Sequence[ToolUse], names: Names) -> Iterator[str]:
-    def as_wanted(use: ToolUse) -> bool:
-        given = use.arguments if isinstance(use.arguments, dict) else {}
-        arguments = names.defaults(use.name) | given
-        return all(fits(value, arguments.get(name)) for name, value in call.arguments.items())
+def _is_response(event: e.Event) -> bool:
+    if isinstance(event, e.ClosedEvent):
+        return event.reason != "hang_up"
+    return isinstance(event, e.AgentCaptionEvent | e.ToolCallEvent | e.HandoffEvent | e.OutputEvent)
 
+
+def _is(call: ExpectedCall, use: ToolUse, names: Names) -> bool:
+    given = use.arguments if isinstance(use.arguments, dict) else {}
+    arguments = names.defaults(use.name) | given
+    wanted = call.arguments.items()
+    return use.name == call.tool and all(fits(value, arguments.get(name)) for name, value in wanted)
+
+
+def _unlisted(expect: Checks, uses: Sequence[ToolUse], names: Names) -> list[ToolUse]:
+    return [use for use in uses if not any(_is(call, use, names) for call in expect.calls)]
+
+
+def _surplus(expect: Checks, uses: Sequence[ToolUse], names: Names) -> Iterator[str]:
+    uses = [use for use in uses if use.name not in (expect.only_calls or ())]
+    for use in (unlisted := _unlisted(expect, uses, names)):
+        yield f"{use.name} was called with {show(use.arguments)}."
+    for name, count in Counter(use.name for use in uses if use not in unlisted).items():
+        if count > (most := sum(call.times or 1 for call in expect.calls if call.tool == name)):
+            yield f"{name} was called {count} times, not {most}."
+
+
+def _missing(
+    call: ExpectedCall, expect: Checks, uses: Sequence[ToolUse], names: Names
+) -> Iterator[str]:
     own = [use for use in uses if use.name == call.tool]
-    right = [use for use in own if as_wanted(use)]
+    right = [use for use in own if _is(call, use, names)]
     count = sum(use.result is not None and use.succeeded != call.fails for use in right)
     if not own:
         yield f"{call.tool} was never called."
@@ -69,8 +97,11 @@ def _missing(call: ExpectedCall, uses: Sequence[ToolUse], names: Names) -> Itera
     elif not count:
         result = right[-1].result.output if right[-1].result else "It gave no result."
         yield f"{call.tool} was called, but did not {'fail' if call.fails else 'succeed'}: {result}"
-    elif call.times not in (None, count):
-        yield f"{call.tool} ran {count} times, not {call.times}."
+    elif call.times not in (None, count) or count < expect.calls.count(call):
+        yield f"{call.tool} ran {count} times, not {call.times or expect.calls.count(call)}."
+    elif call.times:
+        for use in _unlisted(expect, [use for use in own if use.succeeded], names):
+            yield f"{call.tool} also ran with {show(use.arguments)}."
 
 
 def _claims(expect: Checks, events: Sequence[e.Event], uses: Sequence[ToolUse]) -> Iterator[str]:

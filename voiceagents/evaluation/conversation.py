@@ -55,6 +55,8 @@ class Conversation:
     turns: list[Span] = field(default_factory=list)
     said: list[str] = field(default_factory=list)
     """The caller's words for each of `turns`, which the agent may have misheard."""
+    before_hang_up: list[e.Event] = field(default_factory=list)
+    """The events without those that the caller's hanging up caused, such as a tool's refusal."""
     problem: str | None = None
     """Why the call did not run to its end."""
     _turn_began: int = 0  # among the events
@@ -77,6 +79,7 @@ class Conversation:
             try:
                 await self._talk()
             finally:
+                self.before_hang_up = list(self.events)
                 await call.hang_up()
                 self.sounds = call.sounds
         except Exception as error:

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Mapping
+from operator import or_
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -11,13 +12,14 @@ import pydantic
 import yaml
 
 from voiceagents.errors import ConfigError, check_option_names
-from voiceagents.evaluation.scenario import Scenario
+from voiceagents.evaluation.scenario import Scenario, listed
 from voiceagents.files import read_text
 
 Source = str | PathLike[str] | Scenario | Mapping[str, Any]
 
 LARGEST = 8 << 20  # bytes
 SUFFIXES = (".yaml", ".yml", ".json")
+CHECK_LISTS = ("calls", "never_calls", "never_completes", "says", "never_says", "rubric")
 HINT = " Indent with spaces, and put text with punctuation in quotes."
 TAG = "tag:yaml.org,2002:"
 # Only what prints again as it was written. So no, 007, +4712, 19:30 and 1.50 all stay text.
@@ -139,7 +141,20 @@ def _over(defaults: dict[str, Any], entry: Any) -> Any:
     if not isinstance(entry, dict):
         return entry
     both = (k for k in entry if isinstance(entry[k], dict) and isinstance(defaults.get(k), dict))
-    return defaults | entry | {name: defaults[name] | entry[name] for name in both}
+    merged = {k: (_added if k == "expect" else or_)(defaults[k], entry[k]) for k in both}
+    return defaults | entry | merged
+
+
+def _added(first: dict[str, Any], second: dict[str, Any], lists: Any = CHECK_LISTS) -> Any:
+    """No phrase or tool that the defaults forbid is lost because a scenario forbids another."""
+    checks = first | second
+    for name in first.keys() & second.keys():
+        old, new = first[name], second[name]
+        if name in lists and old is not None and new is not None:
+            checks[name] = [*listed(old), *listed(new)]
+        elif name == "says_only_after" and isinstance(old, dict) and isinstance(new, dict):
+            checks[name] = _added(old, new, lists=old)
+    return checks
 
 
 def _validated(entry: Any, file: str, number: int) -> tuple[str, Scenario]:

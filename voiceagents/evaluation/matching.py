@@ -27,7 +27,7 @@ def _folded(text: str) -> str:
 def _words(text: str) -> list[str]:
     """Letters and whole figures, with a `BREAK` for the punctuation between clauses."""
     words: list[str] = []
-    for figure, stop, other in _TOKEN.findall(_folded(text)):
+    for figure, stop, other in _TOKEN.findall(_folded(text).replace("n't", "nt")):  # can, can't
         kept = "".join(c if unicodedata.category(c)[0] in "LM" else " " for c in other)
         words += [figure or BREAK] if figure or stop else _UNSPACED.sub(r" \1 ", kept).split()
     return words

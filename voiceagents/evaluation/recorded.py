@@ -10,6 +10,7 @@ from voiceagents.characters import has_words
 from voiceagents.errors import ConfigError
 from voiceagents.evaluation.matching import operator_of
 from voiceagents.evaluation.transcript import ToolUse, last_agent, tool_uses
+from voiceagents.session.secrets import HIDDEN
 
 if TYPE_CHECKING:
     from voiceagents.store.calls import CallRecord
@@ -18,6 +19,7 @@ HEADING = (
     "# Made from a recorded call. It expects what happened then, so correct what went wrong.\n"
     "# Each stub gives a tool's recorded result. Delete it to run the real tool.\n"
 )
+SECRETS = f"# Secrets were not recorded. Put words or made-up digits in place of each {HIDDEN}.\n"
 READ = {
     kind.type: kind
     for kind in (e.AgentStateEvent, e.HandoffEvent, e.ToolCallEvent, e.ToolResultEvent)
@@ -36,7 +38,8 @@ def scenario_from(record: "CallRecord") -> str:
     entries = (each["event"] if _is_delegates_tool(each) else each for each in record.events)
     events = [_event(each) for each in entries if each["type"] in READ]
     uses = tool_uses(events)
-    expect: dict[str, Any] = {"only_calls": list(dict.fromkeys(use.name for use in uses))}
+    failed = dict.fromkeys(use.name for use in uses if not use.succeeded)
+    expect: dict[str, Any] = {"only_calls": list(failed)}
     if calls := [_expected(use) for use in uses if use.succeeded]:
         expect = {"calls": calls} | expect
     expect["agent"] = last_agent(events) or record.agent
@@ -47,7 +50,8 @@ def scenario_from(record: "CallRecord") -> str:
     scenario = {"name": f"call {record.id[:8]}", "metadata": dict(record.metadata), "lines": lines}
     scenario |= {"stubs": stubs, "expect": expect}
     document = {"scenarios": [{name: value for name, value in scenario.items() if value}]}
-    return HEADING + yaml.safe_dump(document, sort_keys=False, allow_unicode=True, width=100)
+    heading = HEADING + SECRETS * any(HIDDEN in str(line) for line in lines)
+    return heading + yaml.safe_dump(document, sort_keys=False, allow_unicode=True, width=100)
 
 
 def _turns(record: "CallRecord") -> list[dict[str, Any]]:

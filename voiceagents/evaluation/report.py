@@ -3,7 +3,7 @@
 import math
 import statistics
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from voiceagents.evaluation.checks import Failure
@@ -28,6 +28,11 @@ class CallResult:
     @property
     def passed(self) -> bool:
         return not self.failures
+
+    @property
+    def went_right(self) -> bool:
+        """It passed, or was only too slow."""
+        return all(failure.check == "latency" for failure in self.failures)
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -61,8 +66,17 @@ class ScenarioResult:
 
     @property
     def latency(self) -> dict[str, float | None]:
-        """Medians in seconds, and the count of gaps. A wait that never ended is the longest."""
-        if not (turns := [turn for call in self.calls for turn in call.turns]):
+        """Medians in seconds, and the count of gaps.
+
+        A wait that never ended is the longest, and so is that for an answer in a call that went
+        wrong in another way. Else a model that skipped its tool would seem the quicker for it.
+        """
+        turns = [
+            turn if call.went_right else replace(turn, answer=None)
+            for call in self.calls
+            for turn in call.turns
+        ]
+        if not turns:
             return {}
         medians: dict[str, float | None] = {}
         for name in ("first_sound", "answer"):

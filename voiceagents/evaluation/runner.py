@@ -236,7 +236,8 @@ class Evaluation:
         talk = Conversation(scenario, Caller(scenario, number, self.caller), voice, noise)
         await asyncio.create_task(self._hold(talk))
 
-        turns = timings(talk.turns, talk.events, talk.sounds) if alone and not is_virtual() else []
+        timed = alone and not is_virtual()
+        turns = timings(talk.turns, talk.before_hang_up, talk.sounds) if timed else []
         failures = [checks.Failure(checks.CALL, talk.problem)] if talk.problem else []
         failures += checks.failures(scenario.expect, talk.events, turns, self.names)
         log = list(entries(talk.events))

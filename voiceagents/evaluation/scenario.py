@@ -21,7 +21,7 @@ T = TypeVar("T")
 MOST_REPEATS = 10_000
 
 
-def _listed(value: object) -> object:
+def listed(value: object) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
@@ -31,7 +31,7 @@ def _worded(text: str) -> str:
     return text
 
 
-Some = Annotated[list[T], BeforeValidator(_listed), Field(min_length=1)]
+Some = Annotated[list[T], BeforeValidator(listed), Field(min_length=1)]
 """A list, or its one item."""
 Text = Annotated[str, AfterValidator(_worded)]
 Phrase = Annotated[Any, AfterValidator(check_phrase)]
@@ -130,7 +130,7 @@ class Latency(_Part):
 
 class Checks(_Part):
     calls: Some[ExpectedCall] = []
-    only_calls: Annotated[list[str], BeforeValidator(_listed)] | None = None
+    only_calls: Annotated[list[str], BeforeValidator(listed)] | None = None
     never_calls: Some[str] = []
     never_completes: Some[str] = []
     says: Some[Phrase] = []

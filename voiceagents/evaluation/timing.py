@@ -62,19 +62,25 @@ def _speeches(events: Sequence[e.Event]) -> list[Span]:
 
 
 def _answered(events: Sequence[e.Event], speeches: list[Span], heard: list[Span]) -> float | None:
-    began = next((each.time for each in events if isinstance(each, e.TurnMetricsEvent)), None)
-    result = max((each.time for each in events if isinstance(each, e.ToolResultEvent)), default=0)
-    if began is not None and result <= began:
+    def times(kind: type[e.Event]) -> list[float]:
+        return [each.time for each in events if isinstance(each, kind)]
+
+    if times(e.NotUnderstoodEvent) and not times(e.UserMessageEvent):
+        return None
+    began, results = next(iter(times(e.TurnMetricsEvent)), None), times(e.ToolResultEvent)
+    if began is not None and not (results or times(e.ToolCallEvent)):
         return began
-    # The session has timed something like "Let me look", or the answer was a `say`, which it
-    # does not time. Either way the last speech is the answer.
-    if not speeches or speeches[-1][0] < result:
+    # The session may have timed "Let me look", which can sound even after a quick tool's result,
+    # and it does not time a `say`. Either way the last speech is the answer.
+    if len(times(e.ApprovalRequestEvent)) > len(times(e.ApprovalEvent)):
+        speeches = speeches[:-1] or speeches  # the question that follows a read-back
+    if not speeches or speeches[-1][0] < max(results, default=0):
         return began if _hung_up(events) else None
     caption = speeches[-1][0]
-    others = [each.time for each in events if isinstance(each, e.FillerEvent)]
-    others += [result, *(last for _, last in speeches[:-1])]
-    return max((start for start, _ in heard if max(others) < start <= caption), default=caption)
+    after = max([0, *times(e.FillerEvent), *results, *(last for _, last in speeches[:-1])])
+    starts = [*(start for start, _ in heard), *times(e.TurnMetricsEvent)]
+    return max((start for start in starts if after < start <= caption), default=caption)
 
 
 def _hung_up(events: Sequence[e.Event]) -> bool:
-    return any(isinstance(each, e.ClosedEvent) and each.reason != "hang_up" for each in events)
+    return any(isinstance(each, e.ClosedEvent) for each in events)

@@ -102,6 +102,8 @@ def _load(args: argparse.Namespace, file: str, llm: str | None, prompt: str | No
     if llm:
         if getattr(app.agent, "llm", None):
             raise ConfigError(f"The agent in {file} names its own LLM. Use --against with a copy.")
+        if app.options.get("realtime") or getattr(app.agent, "realtime", None):
+            raise ConfigError(f"{file} speaks with a realtime model. Use --against with a copy.")
         app.options["llm"] = llm
     if prompt is not None:
         if not is_agent(app.agent):
