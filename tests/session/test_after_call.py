@@ -228,3 +228,23 @@ async def test_a_run_inside_after_call_is_no_call_of_its_own():
     app, _ = app_with(after_call=after_call, llm=ScriptedLLM(lambda request: "Fine."))
     assert (await app.run(line("hi"))).outcome == "Fine."
     assert app.finishing == 0
+
+
+@on_virtual_time
+async def test_a_drain_ends_although_callers_go_on_being_refused():
+    app, told = app_with(seconds=3)
+
+    async def refuse():
+        for _ in range(100):
+            app.missed(CallDetails(), "draining")
+            await asyncio.sleep(1)
+
+    refusing = asyncio.create_task(refuse())
+    await app.hold(line("hi"))
+    began = now()
+    await app.finish()
+    assert now() - began < 4
+    assert "hang_up" in [call.reason for call in told]
+    await refusing
+    await app.aclose()
+    assert len(told) == 101

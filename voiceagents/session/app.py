@@ -152,13 +152,16 @@ class VoiceApp:
         return len(self._wrap_ups)
 
     async def finish(self) -> None:
-        """Return when no `after_call` is running. Each has `Limits.after_call` to itself."""
-        await all_done(self._wrap_ups)
+        """Wait for the `after_call` of each call that has ended, but not for those to come.
+
+        A server that drains goes on refusing callers, and would otherwise never stop.
+        """
+        await all_done(set(self._wrap_ups))
 
     async def aclose(self) -> None:
-        """`finish`, then close the models made from names, and the toolsets and guardrails."""
+        """Wait for each `after_call`, then close the named models, toolsets and guardrails."""
         try:
-            await self.finish()
+            await all_done(self._wrap_ups)
         finally:
             await self.shared.aclose()
 
