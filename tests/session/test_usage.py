@@ -13,9 +13,11 @@ from voiceagents import (
     ModelUsage,
     Price,
     TokenUsage,
+    Usage,
     VoiceApp,
     tool,
 )
+from voiceagents.models.meter import Meter
 from voiceagents.models.prices import cost_of
 from voiceagents.testing import (
     ScriptedLLM,
@@ -92,10 +94,25 @@ async def test_listed_prices_are_used_and_an_unknown_one_is_not_zero():
         (ModelUsage("llm", "openai:unheard-of", input_tokens=9), None),
         (ModelUsage("llm", "half", input_tokens=9, output_tokens=9), None),
         (ModelUsage("tts", "piper", characters=9), 0),
+        (ModelUsage("llm", "openai.example.com:gpt-4.1", input_tokens=9), None),
+        (ModelUsage("realtime", "half", input_tokens=9, input_audio_tokens=9), None),
+        (ModelUsage("tts", "both:voice", characters=1000, audio_seconds=60), 0.04),
+        (ModelUsage("stt", "both:ears", audio_seconds=60), 0.5),
     ],
 )
 def test_a_price_applies_only_to_what_it_measures(usage, cost):
-    assert cost_of(usage, {"half": Price(input_tokens=1)}) == pytest.approx(cost)
+    prices = {"half": Price(input_tokens=1), "both": Price(characters=40, minute=0.5)}
+    assert cost_of(usage, prices) == pytest.approx(cost)
+
+
+@on_virtual_time
+async def test_speech_that_was_cut_off_is_priced_with_its_sound():
+    prices = {"m": Price(output_tokens=0, output_audio_tokens=1e6)}
+    meter = Meter(usage := Usage(), prices)
+    meter.add(ModelUsage("realtime", "m", requests=1, unreported=1), written=20)
+    meter.add(ModelUsage("realtime", "m", requests=1, output_tokens=50, output_audio_tokens=40))
+    await meter.settle()
+    assert usage.cost == 20 + 40
 
 
 @on_virtual_time

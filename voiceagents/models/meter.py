@@ -69,8 +69,12 @@ class Meter:
         cost = 0.0
         for each in reversed(own):
             if like and each.unreported:
-                each = replace(like, output_tokens=each.output_tokens, output_audio_tokens=0)
-            like = each
+                text = like.output_tokens - like.output_audio_tokens
+                audio = each.output_tokens * like.output_audio_tokens // max(1, text)
+                written = each.output_tokens + audio
+                each = replace(like, output_tokens=written, output_audio_tokens=audio)
+            else:
+                like = each
             if (price := cost_of(each, self._prices)) is None:
                 return None
             cost += price

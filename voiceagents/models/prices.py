@@ -19,11 +19,12 @@ class Price:
     input_tokens: float | None = None
     output_tokens: float | None = None
     cached_tokens: float | None = None
-    """This and the audio tokens cost as other tokens do, unless they are given."""
+    """They cost as other input tokens do, unless this is given."""
     input_audio_tokens: float | None = None
     output_audio_tokens: float | None = None
     characters: float | None = None
     minute: float | None = None
+    """A voice is priced by it only where `characters` is not given."""
 
     def __post_init__(self) -> None:
         given = {name: rate for name, rate in vars(self).items() if rate is not None}
@@ -35,22 +36,22 @@ class Price:
 
     def of(self, used: ModelUsage) -> float | None:
         """None if it has no rate for what was used."""
+        if used.kind == "tts" and self.characters is not None:
+            return used.characters * self.characters / MILLION
         if used.kind in ("stt", "tts"):
-            rated = [(used.audio_seconds / 60, self.minute)]
-            rated += [(used.characters / MILLION, self.characters)] * (used.kind == "tts")
-            costs = [count * rate for count, rate in rated if rate is not None]
-            return sum(costs) if costs else None
+            return None if self.minute is None else used.audio_seconds * self.minute / 60
         audio_in = used.input_audio_tokens - used.cached_audio_tokens
         total = 0.0
-        for count, own, usual in (
-            (used.input_tokens - used.cached_tokens - audio_in, None, self.input_tokens),
-            (used.cached_tokens, self.cached_tokens, self.input_tokens),
-            (audio_in, self.input_audio_tokens, self.input_tokens),
-            (used.output_tokens - used.output_audio_tokens, None, self.output_tokens),
-            (used.output_audio_tokens, self.output_audio_tokens, self.output_tokens),
+        cached = self.input_tokens if self.cached_tokens is None else self.cached_tokens
+        for count, rate in (
+            (used.input_tokens - used.cached_tokens - audio_in, self.input_tokens),
+            (used.cached_tokens, cached),
+            (audio_in, self.input_audio_tokens),
+            (used.output_tokens - used.output_audio_tokens, self.output_tokens),
+            (used.output_audio_tokens, self.output_audio_tokens),
         ):
             if count > 0:
-                if (rate := usual if own is None else own) is None:
+                if rate is None:
                     return None
                 total += count * rate / MILLION
         return total
@@ -98,6 +99,7 @@ def cost_of(used: ModelUsage, prices: Prices) -> float | None:
         return 0.0 if provider in FREE else None
     import genai_prices
 
+    vendor = KNOWN_AS.get(provider, provider).lower()
     counts = {
         "input_tokens": used.input_tokens,
         "output_tokens": used.output_tokens,
@@ -111,8 +113,10 @@ def cost_of(used: ModelUsage, prices: Prices) -> float | None:
     }
     try:
         usage = genai_prices.Usage(**{name: count for name, count in counts.items() if count})
-        found = genai_prices.calc_price(usage, model, provider_id=KNOWN_AS.get(provider, provider))
+        found = genai_prices.calc_price(usage, model, provider_id=vendor)
     except (LookupError, ValueError):  # it is not listed, or its counts do not add up
+        return None
+    if found.provider.id != vendor:  # it would take openai.example.com for OpenAI
         return None
     # A speech model that is billed by tokens, which it does not report, comes out at nothing.
     return float(found.total_price) or (0.0 if used.kind == "llm" else None)
