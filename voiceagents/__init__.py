@@ -14,7 +14,9 @@ else:
 
     def __getattr__(name):
         public = name.isidentifier() and not name.startswith("_")
-        if name == "__all__" or (public and not find_spec(f"{__name__}.{name}")):
+        if public and find_spec(f"{__name__}.{name}"):
+            return import_module(f"{__name__}.{name}")
+        if public or name == "__all__":
             exports = import_module(f"{__name__}.exports")
             if name == "__all__" or name in exports.__all__:
                 globals()[name] = value = getattr(exports, name)

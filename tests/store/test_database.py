@@ -182,3 +182,31 @@ def test_the_package_and_its_help_import_no_database_or_telemetry_library():
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert "voiceagents.cli.commands.calls" in loaded
     assert not {"sqlalchemy", "alembic", "prometheus_client", "opentelemetry"} & set(loaded)
+
+
+async def test_a_long_old_record_is_counted_whole_and_a_damaged_one_is_passed_over(
+    url, request, caplog
+):
+    dump = Path(__file__).with_name("format-0002.sql").read_text("utf-8")
+    error = '[["events",{"type":"error","time":1,"source":"llm","message":"No."}]]'
+    parts = [("0" * 32, 0, '[["events",{"ty'), *(("1" * 32, n, error) for n in range(2500))]
+    copies = "".join(
+        "INSERT INTO voiceagents_calls (id, call_id, started_at, setup, summary) "
+        f"SELECT '{digit * 32}', '', started_at, setup, summary FROM voiceagents_calls LIMIT 1;"
+        for digit in "01"
+    )
+    more = (
+        f"INSERT INTO voiceagents_call_entries (call, number, entries) VALUES {str(parts)[1:-1]};"
+    )
+    restore(dump + copies + more, url, request)
+    async with Store() as store, Store() as other:
+        found = (await store.calls.list()).calls
+        assert (await other.calls.list(worst_wait=0.4)).total == 1
+    assert sorted(call.errors for call in found) == [0, 0, 2500]
+    assert f"{'0' * 32} is damaged" in caplog.text
+
+
+@pytest.mark.slow
+def test_a_module_is_an_attribute_of_the_package_without_an_import_of_its_own():
+    program = "import voiceagents; print(voiceagents.errors.ConfigError is voiceagents.ConfigError)"
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "True"
