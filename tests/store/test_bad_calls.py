@@ -23,7 +23,8 @@ from voiceagents import (
     VoiceApp,
     tool,
 )
-from voiceagents.cli.dates import period
+from voiceagents.cli.dates import between, period
+from voiceagents.store import recorder
 from voiceagents.store.report import render
 from voiceagents.store.schema import calls
 from voiceagents.store.timeline import Timeline
@@ -247,7 +248,45 @@ def test_a_day_runs_between_local_midnights_even_when_the_clocks_change(in_oslo)
     assert abs(datetime.now(UTC) - first - timedelta(hours=2)) < timedelta(minutes=1)
 
 
-@pytest.mark.parametrize("text", ["3/4", "soonish", "", "2026-02-30"])
+@pytest.mark.parametrize(
+    "text", ["3/4", "3/4/2026 14:00", "3.4.2026 2pm", "soonish", "", "2026-02-30"]
+)
 def test_a_doubtful_date_is_refused(text):
     with pytest.raises(ConfigError, match="Write it like"):
         period(text, "--since")
+
+
+@pytest.mark.parametrize("hour", range(0, 24, 3))
+def test_two_times_are_one_stretch_whatever_the_time_is_now(hour):
+    start, end = between(f"{hour}:30", f"{(hour + 4) % 24}:30")
+    assert timedelta(0) <= datetime.now(UTC) - start <= timedelta(hours=25)
+    assert (start.astimezone().hour, end.astimezone().hour) == (hour, (hour + 4) % 24)
+    assert timedelta(hours=3) <= end - start <= timedelta(hours=5)  # the clocks may change
+
+
+@sqlite_only
+@on_virtual_time
+async def test_a_flood_of_refused_callers_is_counted_and_only_its_start_recorded(
+    store, monkeypatch, caplog
+):
+    def counted():
+        return REGISTRY.get_sample_value("voiceagents_calls_total", {"reason": "full"}) or 0
+
+    monkeypatch.setattr(recorder, "MISSED_AT_ONCE", 10)
+    monkeypatch.setattr(recorder, "MISSED_A_SECOND", 0)
+    told, before = [], counted()
+
+    async def after_call(call):
+        told.append(call.reason)
+        call.outcome = "noted"
+
+    options = {"llm": ScriptedLLM({"": "Yes."}), "observers": [store.recorder(), Metrics]}
+    app = VoiceApp(Agent(), after_call=after_call, **options)
+    for _ in range(100):
+        app.missed(CallDetails(), "full")
+    await app.run(TextTransport(["hi"]))
+    await app.finish()
+    assert (told.count("full"), counted() - before) == (100, 100)
+    kept = (await store.calls.list(outcome="noted")).calls
+    assert sorted(call.reason for call in kept) == ["full"] * 10 + ["hang_up"]
+    assert len(caplog.records) == 1

@@ -160,7 +160,7 @@ async def test_record_on_any_command_and_then_report_just_work(command, tmp_path
     done = run("chat", "app.py", "--record", "--caller", "ada", typed="Hello\n")
     assert done.returncode == 0, done.stderr
     assert "ada" in await command("calls list")
-    assert "Caller: Hello" in await command("calls show")
+    assert "Caller (typed): Hello" in await command("calls show")
     assert "Fine." in (tmp_path / (await command("calls report")).strip()).read_text()
     with pytest.raises(ConfigError, match="Say which calls"):
         await command("calls delete")

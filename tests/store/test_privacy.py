@@ -15,6 +15,7 @@ from tests.support.store import newest, sqlite_only, typed_call
 from voiceagents import (
     Agent,
     AgentDefinition,
+    AppMessage,
     AudioFrame,
     SensitiveNumbers,
     TurnOptions,
@@ -212,3 +213,27 @@ async def test_a_reader_that_stays_delays_the_clearing_only_until_the_next_write
         assert "still in the files" in caplog.text
     await store.facts.add("Another.", tenant="t", caller="ada")
     assert not holding(tmp_path, "word-one")
+
+
+@pytest.mark.parametrize(
+    ("checks", "data", "kept"),
+    [
+        ([], {"page": "cart", "token": "abc"}, {"page": "cart", "token": "[hidden]"}),
+        ([], ["x" * 60_000], "[60,004 characters]"),
+        ([SensitiveNumbers()], {"card": "4111 1111 1111 1111"}, "[hidden]"),
+    ],
+)
+@on_virtual_time
+async def test_an_app_message_is_recorded_without_what_is_private_or_bulky(
+    store, checks, data, kept
+):
+    def echo(ctx, got):
+        assert got == data
+        ctx.session.send_message(got)
+
+    agent = Agent(input_guardrails=checks, on_app_message=echo)
+    async with Simulation(agent, observers=[store.recorder()]) as call:
+        call.send(AppMessage(data))
+        await call.until(lambda: sum(event.type == "app_message" for event in call.events) == 2)
+    record, _ = await newest(store)
+    assert [e["data"] for e in record.events if e["type"] == "app_message"] == [kept, kept]

@@ -1,6 +1,8 @@
 """Gathers one call's record in memory. It runs on the audio path, so it only appends."""
 
 import asyncio
+import json
+import logging
 import uuid
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, replace
@@ -10,7 +12,14 @@ from typing import Any
 
 from voiceagents.audio import AudioFrame
 from voiceagents.errors import SECRET_NAME, hide_secrets
-from voiceagents.events import AgentStateEvent, ClosedEvent, ErrorEvent, Event, UserMessageEvent
+from voiceagents.events import (
+    AgentStateEvent,
+    AppMessageEvent,
+    ClosedEvent,
+    ErrorEvent,
+    Event,
+    UserMessageEvent,
+)
 from voiceagents.session.observer import LLMRequest, Observer
 from voiceagents.session.session import AgentSession
 from voiceagents.store import steps, tracks
@@ -19,8 +28,15 @@ from voiceagents.store.calls import indexed
 from voiceagents.store.database import Database
 from voiceagents.store.journal import Journal, Unsaved
 from voiceagents.store.tally import Tally
+from voiceagents.token_bucket import TokenBucket
 from voiceagents.turns.options import DEFAULT_TURN
 from voiceagents.turns.signals import Command, Signal
+
+LONGEST_MESSAGE = 1000  # characters of an app message that a record keeps
+MISSED_AT_ONCE = 1000  # calls that never began, which cost a flood's sender nothing
+MISSED_A_SECOND = 0.2
+
+logger = logging.getLogger("voiceagents")
 
 
 class Recording:
@@ -30,16 +46,31 @@ class Recording:
         self.audio = audio
         self._database = database
         self._journal: Journal | None = None
+        self._missed = TokenBucket(MISSED_A_SECOND, MISSED_AT_ONCE)
+        self._warnings = TokenBucket(1 / 60, 1)
 
     def __call__(self, session: AgentSession) -> Observer:
         if not self._journal or self._journal.loop is not asyncio.get_running_loop():
             self._journal = Journal(self._database)
-        return Recorder(self._journal, session, audio=self.audio)
+        return Recorder(self._journal, session, self._keeps_missed, audio=self.audio)
+
+    def _keeps_missed(self) -> bool:
+        if not (kept := self._missed.spend()) and self._warnings.spend():
+            logger.warning("So many calls are refused or never begin that only some are recorded.")
+        return kept
 
 
 class Recorder(Observer):
-    def __init__(self, journal: Journal, session: AgentSession, *, audio: bool) -> None:
+    def __init__(
+        self,
+        journal: Journal,
+        session: AgentSession,
+        keeps_missed: Callable[[], bool],
+        *,
+        audio: bool,
+    ) -> None:
         self._journal = journal
+        self._keeps_missed = keeps_missed
         self._session = session
         self._now = asyncio.get_running_loop().time
         self._tracks = [tracks.Track(side) for side in (tracks.CALLER, tracks.AGENT) if audio]
@@ -73,6 +104,8 @@ class Recorder(Observer):
         self._journal.add(self._unsaved)
 
     def event(self, event: Event) -> None:
+        if isinstance(event, AppMessageEvent):
+            event = replace(event, data=self._to_keep(event.data))
         self._entries.append(("events", event))
         self._tally.take(
             event.to_dict() if event.type == "child" else {"type": event.type, **vars(event)}
@@ -84,6 +117,13 @@ class Recorder(Observer):
         self._turns += isinstance(event, UserMessageEvent)
         if isinstance(event, ClosedEvent):
             self._closed = event
+
+    def _to_keep(self, data: object) -> object:
+        """A page's data has passed no guardrail, and may be a card's number or a login's token."""
+        if self._session.screens_input:
+            return "[hidden]"
+        size = len(json.dumps(data, ensure_ascii=False, separators=(",", ":"), default=str))
+        return _without_secrets(data) if size <= LONGEST_MESSAGE else f"[{size:,} characters]"
 
     def heard(self, frame: AudioFrame) -> None:
         if self._blanker:
@@ -120,13 +160,14 @@ class Recorder(Observer):
     async def aclose(self) -> None:
         if self._blanker:
             self._blanker.close()
-        if not self._unsaved:  # it never began, and those are the worst calls of all
+        if not self._unsaved and self._keeps_missed():  # it never began
             self.start(self._now(), lambda source, error: None)
-        assert self._unsaved
-        await self._journal.finish(self._unsaved)
+        if self._unsaved:
+            await self._journal.finish(self._unsaved)
 
     async def wrapped_up(self, errors: Sequence[ErrorEvent]) -> None:
-        assert self._unsaved and self._closed
+        if not (self._unsaved and self._closed):
+            return
         for error in errors:
             self.event(replace(error, time=self._closed.time))
         if errors or self._unsaved.columns.get("outcome") != self._session.outcome:
@@ -166,4 +207,6 @@ def _without_secrets(value: object, depth: int = 8) -> Any:
         }
     if isinstance(value, list | tuple) and depth:
         return [_without_secrets(each, depth - 1) for each in value]
+    if isinstance(value, Mapping | list | tuple):
+        return "[hidden]"  # too deep to look through
     return value if isinstance(value, int | float | None) else hide_secrets(str(value))

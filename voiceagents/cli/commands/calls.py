@@ -78,11 +78,7 @@ def _period(args: argparse.Namespace) -> tuple[datetime | None, datetime | None]
         if since == before or args.since or args.until:
             raise ConfigError("--date takes a day, by itself. For times, give --since and --until.")
         return since, before
-    start = None if args.since is None else dates.period(args.since, "--since")[0]
-    end = None if args.until is None else dates.period(args.until, "--until")[1]
-    if start and end and start >= end:
-        raise ConfigError("--since is later than --until, so no call could match. Swap them.")
-    return start, end
+    return dates.between(args.since, args.until)
 
 
 async def _record(records: Calls, args: argparse.Namespace) -> CallRecord:
@@ -114,12 +110,13 @@ async def _list(records: Calls, args: argparse.Namespace) -> None:
         (
             *(c.id[:12], f"{c.started_at.astimezone():%Y-%m-%d %H:%M}", c.caller, c.agent),
             *(f"{c.seconds:.0f} s", c.turns, c.reason or "(unfinished)", c.outcome),
-            *(c.errors or "", c.cut_ins or "", f"{c.worst_wait:.1f} s" if c.worst_wait else ""),
+            *(c.errors or "", c.unanswered or "", c.cut_ins or ""),
+            f"{c.worst_wait:.1f} s" if c.worst_wait else "",
         )
         for c in calls
     ]
     heads = ("ID", "BEGAN", "CALLER", "AGENT", "LENGTH", "TURNS", "END", "OUTCOME")
-    stored.print_table((*heads, "ERRORS", "CUT-INS", "WORST WAIT"), rows, total)
+    stored.print_table((*heads, "ERRORS", "UNANSWERED", "CUT-INS", "WORST WAIT"), rows, total)
 
 
 async def _show(records: Calls, args: argparse.Namespace) -> None:
