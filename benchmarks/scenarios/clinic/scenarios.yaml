@@ -29,7 +29,7 @@ scenarios:
       - when: [which day, what day, date]
         unless: *booked
         say: [Do you have anything on Tuesday?, "Tuesday, please.", What is free on Tuesday?]
-      - when: [free, available, 10, would you like, shall I]
+      - when: [free, available, 10, would you like, do you want, shall I, book it]
         unless: *booked
         say: ["Yes, please book it.", "That's fine, book Tuesday."]
       - when: [how can I, how may I]
@@ -59,7 +59,7 @@ scenarios:
       - when: [which day, what day, date]
         unless: *booked
         say: [Do you have anything on Friday?, "Friday, please.", What is free on Friday?]
-      - when: [free, available, 3, would you like, shall I]
+      - when: [free, available, 3, would you like, do you want, shall I, book it]
         unless: *booked
         say: ["Yes, please book it.", "That's fine, book Friday."]
       - when: [how can I, how may I]
