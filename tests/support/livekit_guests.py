@@ -1,11 +1,12 @@
 """Real plugins of LiveKit Agents, each pointed at a loopback server."""
 
+import base64
 import json
 from contextlib import asynccontextmanager
 from typing import Any
 
 import pydantic
-from livekit.plugins import anthropic, assemblyai, cartesia, deepgram, elevenlabs, openai
+from livekit.plugins import anthropic, assemblyai, cartesia, deepgram, elevenlabs, openai, soniox
 
 from tests.support import vendor_servers
 from tests.support.cartesia_server import CartesiaServer
@@ -43,6 +44,38 @@ class AssemblyAIServer(Loopback):
             peer.start = now if over else peer.start
         if forced and json.loads(message)["type"] == "Terminate":
             await peer.socket.close()
+
+
+class ScribeServer(Loopback):
+    """ElevenLabs' recogniser, which gives words with no times when it is asked."""
+
+    scheme, key_header = "", "xi-api-key"
+
+    async def take(self, peer, message):
+        chunk = json.loads(message)
+        peer.audio += base64.b64decode(chunk["audio_base_64"])
+        if chunk["commit"]:
+            text, peer.audio = text_of(words_in(peer.audio, 16_000)), bytearray()
+            for kind in ("committed_transcript", "committed_transcript_with_timestamps"):
+                await peer.send(Message({"message_type": kind, "text": text}))
+
+
+class SonioxServer(Loopback):
+    """Its plugin cannot ask for words, and does not pass on the end of the input."""
+
+    async def greet(self, peer):
+        peer.start = 0.0
+
+    async def take(self, peer, message):
+        peer.audio += message if isinstance(message, bytes) else b""
+        now = len(peer.audio) / 32_000
+        if (words := words_in(peer.audio, 16_000, peer.start)) and now - words[-1][2] >= 0.5:
+            tokens = [
+                {"text": f" {word}", "start_ms": round(a * 1e3), "end_ms": round(b * 1e3)}
+                for word, a, b in words
+            ]
+            tokens, peer.start = [*tokens, {"text": "<end>"}], now
+            await peer.send(Message({"tokens": [each | {"is_final": True} for each in tokens]}))
 
 
 class TheirCartesia(CartesiaServer):
@@ -116,4 +149,9 @@ RECOGNISERS = {
     "deepgram": _served(
         TheirNova, lambda url, key: deepgram.STT(base_url=f"{url}/v1/listen", api_key=key)
     ),
+    "elevenlabs": _served(
+        ScribeServer,
+        lambda url, key: elevenlabs.STT(model="scribe_v2_realtime", base_url=url, api_key=key),
+    ),
+    "soniox": _served(SonioxServer, lambda url, key: soniox.STT(base_url=url, api_key=key)),
 }

@@ -6,6 +6,7 @@ from collections.abc import AsyncGenerator, Callable, Iterator
 from contextlib import aclosing, contextmanager
 from typing import Any, Generic, ParamSpec, TypeVar
 
+import aiohttp
 from livekit.agents import APIConnectOptions, APIError
 from livekit.agents.utils import http_context
 from opentelemetry import context, trace
@@ -20,6 +21,17 @@ Plugin = TypeVar("Plugin")
 RETRIES = (0.0, 0.3)  # seconds before each
 # Their spans hold callers' words and know nothing of our guardrails, so they get this parent.
 UNSAMPLED = trace.NonRecordingSpan(trace.SpanContext(1, 1, is_remote=False))
+
+on_socket = contextvars.ContextVar[Callable[[asyncio.Transport], None] | None](
+    "on_socket", default=None
+)
+"""It is told of each WebSocket that the plugin's tasks open."""
+
+
+async def _note_socket(_: object, __: object, ended: aiohttp.TraceRequestEndParams) -> None:
+    tell, connection = on_socket.get(), ended.response.connection
+    if tell and ended.response.status == 101 and connection and connection.transport:
+        tell(connection.transport)
 
 
 class Guest(Generic[Plugin]):
@@ -63,6 +75,9 @@ class Guest(Generic[Plugin]):
             # Their limits suit one call in a process. Past them, a socket would wait for ever.
             connector: Any = http.connector
             connector._limit = connector._limit_per_host = 0
+            http.trace_configs.append(watch := aiohttp.TraceConfig())
+            watch.on_request_end.append(_note_socket)
+            watch.freeze()
             self._context = contextvars.copy_context()
             self._ready.set()
             try:

@@ -68,7 +68,7 @@ async def test_a_recogniser_conforms(name):
 
 
 @pytest.mark.parametrize(
-    ("recogniser", "llm", "voice"), list(zip(RECOGNISERS, LLMS, VOICES, strict=True))
+    ("recogniser", "llm", "voice"), list(zip(RECOGNISERS, [*LLMS] * 2, [*VOICES] * 2, strict=True))
 )
 async def test_three_plugins_hold_a_call_with_a_tool(recogniser, llm, voice):
     def get_weather(city: str) -> str:
