@@ -148,6 +148,8 @@ class TokenUsage:
     """These three are the parts of the first three that were sound."""
     output_audio_tokens: int = 0
     cached_audio_tokens: int = 0
+    cache_write_tokens: int = 0
+    """Those of `input_tokens` that the provider wrote to its cache, which may cost more."""
 
 
 @dataclass(frozen=True, slots=True)

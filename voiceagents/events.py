@@ -295,10 +295,11 @@ class ModelUsage:
     input_tokens: int = 0
     output_tokens: int = 0
     cached_tokens: int = 0
-    """This and the three that follow are parts of the two above."""
+    """This and the four that follow are parts of the two above."""
     input_audio_tokens: int = 0
     output_audio_tokens: int = 0
     cached_audio_tokens: int = 0
+    cache_write_tokens: int = 0
     characters: int = 0
     audio_seconds: float = 0.0
     """That a recogniser was sent, or that a voice made."""

@@ -90,6 +90,10 @@ async def test_listed_prices_are_used_and_an_unknown_one_is_not_zero():
         (ModelUsage("stt", "openai:whisper-1", audio_seconds=600), 0.06),
         (ModelUsage("tts", "openai:tts-1", characters=1000, audio_seconds=60), 0.015),
         (ModelUsage("tts", "openai:gpt-4o-mini-tts", characters=1000), None),  # billed by tokens
+        (
+            ModelUsage("llm", "anthropic:claude-haiku-4-5", 1, 0, 4000, cache_write_tokens=4000),
+            0.005,
+        ),
         (ModelUsage("llm", "localhost:gpt-4.1", input_tokens=9), None),
         (ModelUsage("llm", "openai:unheard-of", input_tokens=9), None),
         (ModelUsage("llm", "half", input_tokens=9, output_tokens=9), None),

@@ -19,7 +19,8 @@ class Price:
     input_tokens: float | None = None
     output_tokens: float | None = None
     cached_tokens: float | None = None
-    """They cost as other input tokens do, unless this is given."""
+    cache_write_tokens: float | None = None
+    """These two cost as other input tokens do, unless they are given."""
     input_audio_tokens: float | None = None
     output_audio_tokens: float | None = None
     characters: float | None = None
@@ -41,11 +42,16 @@ class Price:
         if used.kind in ("stt", "tts"):
             return None if self.minute is None else used.audio_seconds * self.minute / 60
         audio_in = used.input_audio_tokens - used.cached_audio_tokens
+        plain = used.input_tokens - used.cached_tokens - used.cache_write_tokens - audio_in
         total = 0.0
-        cached = self.input_tokens if self.cached_tokens is None else self.cached_tokens
+        cached, stored = (
+            self.input_tokens if own is None else own
+            for own in (self.cached_tokens, self.cache_write_tokens)
+        )
         for count, rate in (
-            (used.input_tokens - used.cached_tokens - audio_in, self.input_tokens),
+            (plain, self.input_tokens),
             (used.cached_tokens, cached),
+            (used.cache_write_tokens, stored),
             (audio_in, self.input_audio_tokens),
             (used.output_tokens - used.output_audio_tokens, self.output_tokens),
             (used.output_audio_tokens, self.output_audio_tokens),
@@ -104,6 +110,7 @@ def cost_of(used: ModelUsage, prices: Prices) -> float | None:
         "input_tokens": used.input_tokens,
         "output_tokens": used.output_tokens,
         "cache_read_tokens": used.cached_tokens,
+        "cache_write_tokens": used.cache_write_tokens,
         "input_audio_tokens": used.input_audio_tokens,
         "output_audio_tokens": used.output_audio_tokens,
         "cache_audio_read_tokens": used.cached_audio_tokens,

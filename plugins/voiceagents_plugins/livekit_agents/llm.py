@@ -58,7 +58,10 @@ class LLM(voiceagents.LLM):
                     yield ToolCall(call.name, call.arguments or "{}", call.call_id, extra)
         if usage:
             yield TokenUsage(
-                usage.prompt_tokens, usage.completion_tokens, usage.prompt_cached_tokens
+                usage.prompt_tokens,
+                usage.completion_tokens,
+                usage.prompt_cached_tokens,
+                cache_write_tokens=usage.cache_creation_tokens,
             )
 
 

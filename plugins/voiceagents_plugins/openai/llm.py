@@ -6,6 +6,7 @@ from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing, suppress
 from dataclasses import replace
 from typing import Any, ClassVar
+from weakref import WeakKeyDictionary
 
 import voiceagents
 from voiceagents import (
@@ -21,7 +22,8 @@ from voiceagents.toolkit import get_logger
 from voiceagents_plugins._markup import Habit
 from voiceagents_plugins.openai.address import Address
 from voiceagents_plugins.openai.apis import completions, messages, responses
-from voiceagents_plugins.openai.failures import ServerError
+from voiceagents_plugins.openai.failures import ServerError, explanation
+from voiceagents_plugins.openai.http import Client
 from voiceagents_plugins.openai.prompt import Prompt
 from voiceagents_plugins.openai.reply import Reply
 from voiceagents_plugins.openai.server import Server
@@ -38,7 +40,9 @@ _TRIAL = ChatRequest(ChatContext([ChatMessage("user", "Say hello.")]), max_token
 _TOOL = ToolSpec("wait", "Wait.", {"type": "object", "properties": {"seconds": {"type": "number"}}})
 _TOOL_TRIAL = replace(_TRIAL, tools=(_TOOL,), max_tokens=32)
 
-_NO_TOOLS = re.compile(r"not support tools|support tool use|tool calling.{,6} not supported")
+_NO_TOOLS = re.compile(r"not support tools|support tool use|tool(s| calling)\W{,2}is not supported")
+# An agent's own requests differ in these, which `extra_body` may count on.
+_OF_THE_TRIAL = re.compile(r"tool|function|max_\w*tokens|json", re.IGNORECASE)
 # A call that the model wrote badly, in Groq's and Gemini's words, or Anthropic's passing trouble.
 _BAD_LUCK = re.compile(r"tool_use_failed|MALFORMED_FUNCTION_CALL|overloaded_error")
 _ONLY_THIS_TRIAL = re.compile(f"{_BAD_LUCK.pattern}|output limit was reached")
@@ -46,6 +50,8 @@ _BAD_SIGNATURE = re.compile(
     r"signature|extra_content|encrypted|reasoning.details|thinking\W* block|type 'reasoning'",
     re.IGNORECASE,
 )
+
+_tried = WeakKeyDictionary[Client, dict[str, tuple[Settings, bool]]]()
 
 
 class LLM(voiceagents.LLM):
@@ -78,12 +84,17 @@ class LLM(voiceagents.LLM):
 
     async def load(self) -> None:
         server = self._server
-        await server.load()
+        client = await server.load()
         self.warm_up_seconds = server.warm_up_seconds
         if self._tried:
             return
         if server.address.is_vendors:
-            await self._try_settings()
+            # An agent function may make a model for each call, whose caller must not wait for this.
+            tried = _tried.setdefault(client, {})
+            if (key := repr((self._settings, self._extra_body))) not in tried:
+                await self._try_settings()
+                tried[key] = self._settings, self.supports_tools
+            self._settings, self.supports_tools = tried[key]
         suspect = server.leaves_reasoning or _MAY_REASON_UNTAGGED.search(self.model)
         # Ollama parses reasoning itself, and a request that is given up stops its loading.
         if suspect and not self.warm_up_seconds:
@@ -103,7 +114,9 @@ class LLM(voiceagents.LLM):
                         pass
             elif not _ONLY_THIS_TRIAL.search(error.said):
                 # From a server of the user's own, 500 means that it could not load the model.
-                if error.is_lasting or (self.vendor.port and error.status == 500):
+                unloaded = self.vendor.port and error.status == 500
+                ours = error.status in (400, 422) and _OF_THE_TRIAL.search(explanation(error.said))
+                if unloaded or (error.is_lasting and not ours):
                     raise
                 logger.warning("%s could not be tried before the first call: %s", self.model, error)
         except ModelError:  # the request was taken, and its limit may have cut the reply short

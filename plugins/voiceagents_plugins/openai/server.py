@@ -48,11 +48,11 @@ class Server:
         self._loaded: Client | None = None
         self._reconnecting: asyncio.Task[None] | None = None
 
-    async def load(self, connections: int = 1) -> None:
+    async def load(self, connections: int = 1) -> Client:
         """Listing the models is free, tests the address and key, and leaves connections open."""
         client = await pool.acquire(self.address, self)
         if client is self._loaded:
-            return
+            return client
         try:
             listing = await self._get(self.address.vendor.probe)
         except ServerError as error:
@@ -65,6 +65,7 @@ class Server:
         if connections > 1:
             await self._connect(connections)
         self._loaded = client
+        return client
 
     async def _get(self, path: str) -> bytes:
         async with self._ask(path, None, None, self.timeout) as answer:

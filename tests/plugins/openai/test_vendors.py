@@ -187,6 +187,44 @@ async def test_a_model_that_takes_no_tools_is_known_as_such_after_loading(serve)
     assert not llm.supports_tools
 
 
+@pytest.mark.parametrize(
+    "said",
+    [
+        "`max_tokens` must be greater than `thinking.budget_tokens`.",
+        "Tool 'book' not found in provided tools",
+    ],
+)
+async def test_a_refusal_that_only_the_trial_meets_lets_the_app_start(serve, caplog, said):
+    server, llm = serve("anthropic"), openai.anthropic()
+    server.chat.append(server.error(said, 400))
+    await llm.load()
+    assert said[:20] in caplog.text and "It snows." in await ask(llm)
+
+
+async def test_an_openai_model_that_takes_no_tools_still_loads(serve):
+    server, llm = serve("azure"), openai.azure("voice-prod")
+    server.chat.append(server.error("tools is not supported in this model.", 404))
+    await llm.load()
+    assert not llm.supports_tools
+
+
+async def test_a_model_that_is_made_for_each_call_is_tried_only_once(serve):
+    server = serve("gemini")
+    await openai.gemini("gemini-4-flash").load()
+    asked = len(server.posts)
+    await (llm := openai.gemini("gemini-4-flash")).load()
+    await ask(llm)
+    assert len(server.posts) == asked + 1
+    await openai.gemini().load()
+    assert len(server.posts) == asked + 2
+
+
+async def test_claudes_writes_to_the_cache_are_counted(serve):
+    serve("anthropic")
+    *_, usage = await ask("anthropic", ChatMessage("system", RULES), ChatMessage("user", "Hi."))
+    assert usage.cache_write_tokens == usage.input_tokens - 1 > 1000
+
+
 async def test_no_vendor_sees_what_belongs_to_another(serve, monkeypatch):
     monkeypatch.setenv("OPENAI_ORG_ID", "of-openai")
     monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Gateway: of-openai")
@@ -396,7 +434,7 @@ async def test_usage_is_found_where_each_vendor_puts_it(serve):
     for name, written in {"gemini": 7, "groq": 2, "anthropic": 2}.items():
         serve(name)
         *_, usage = await ask(name, ChatMessage("user", "word" * 50))
-        assert usage == TokenUsage(50, written, 0)
+        assert replace(usage, cache_write_tokens=0) == TokenUsage(50, written, 0)
 
 
 CACHING = [

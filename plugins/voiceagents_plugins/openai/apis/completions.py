@@ -57,6 +57,13 @@ def _messages(prompt: Prompt) -> list[dict[str, Any]]:
     return messages
 
 
+def token_usage(read: int, written: int, details: dict[str, Any] | None) -> TokenUsage:
+    cached, stored = (
+        int((details or {}).get(f"{n}_tokens") or 0) for n in ("cached", "cache_write")
+    )
+    return TokenUsage(read, written, cached, cache_write_tokens=stored)
+
+
 class Events(Reply):
     def _read_event(self, event: dict[str, Any]) -> str:
         self.model = str(event.get("model") or self.model)
@@ -67,9 +74,10 @@ class Events(Reply):
             read, written, total = (
                 int(usage.get(f"{name}_tokens") or 0) for name in ("prompt", "completion", "total")
             )
-            cached = int((usage.get("prompt_tokens_details") or {}).get("cached_tokens") or 0)
             # Gemini counts its thinking only in the total.
-            self._usage = TokenUsage(read, max(written, total - read), cached)
+            self._usage = token_usage(
+                read, max(written, total - read), usage.get("prompt_tokens_details")
+            )
         choices = event.get("choices")
         return self._read_choice(choices[0]) if choices else ""
 

@@ -120,4 +120,6 @@ class Events(Reply):
             self._counts.get(f"{name}_tokens", 0)
             for name in ("input", "cache_read_input", "cache_creation_input", "output")
         )
-        self._usage = TokenUsage(fresh + cached + stored, written, cached)
+        self._usage = TokenUsage(
+            fresh + cached + stored, written, cached, cache_write_tokens=stored
+        )

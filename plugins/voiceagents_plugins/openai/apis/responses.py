@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from voiceagents import TokenUsage
-from voiceagents_plugins.openai.apis.completions import BREAKPOINT
+from voiceagents_plugins.openai.apis.completions import BREAKPOINT, token_usage
 from voiceagents_plugins.openai.prompt import Prompt
 from voiceagents_plugins.openai.reply import Reply
 
@@ -82,7 +81,5 @@ class Events(Reply):
         self.finish_reason = reason if reason == "content_filter" else reasons.get(reason, "error")
         self.model, self.done = str(response.get("model") or ""), True
         if usage := response.get("usage"):
-            cached = int((usage.get("input_tokens_details") or {}).get("cached_tokens") or 0)
-            self._usage = TokenUsage(
-                int(usage["input_tokens"]), int(usage["output_tokens"]), cached
-            )
+            read, written = int(usage["input_tokens"]), int(usage["output_tokens"])
+            self._usage = token_usage(read, written, usage.get("input_tokens_details"))
