@@ -14,6 +14,7 @@ from voiceagents import (
     CallDetails,
     ConfigError,
     Fallback,
+    GetDigits,
     Limits,
     Metrics,
     StopResponse,
@@ -28,7 +29,14 @@ from voiceagents.store import recorder
 from voiceagents.store.report import render
 from voiceagents.store.schema import calls
 from voiceagents.store.timeline import Timeline
-from voiceagents.testing import ScriptedLLM, SimulatedSTT, Simulation, call_tool, on_virtual_time
+from voiceagents.testing import (
+    ScriptedLLM,
+    SimulatedSTT,
+    SimulatedTTS,
+    Simulation,
+    call_tool,
+    on_virtual_time,
+)
 from voiceagents.transports.base import Away
 
 PATIENT = Limits(stall=60, idle=600)
@@ -290,3 +298,47 @@ async def test_a_flood_of_refused_callers_is_counted_and_only_its_start_recorded
     kept = (await store.calls.list(outcome="noted")).calls
     assert sorted(call.reason for call in kept) == ["full"] * 10 + ["hang_up"]
     assert len(caplog.records) == 1
+
+
+@sqlite_only
+@on_virtual_time
+async def test_a_caller_who_leaves_before_a_late_greeting_got_no_answer(store):
+    class Mute(SimulatedTTS):
+        async def synthesize(self, text):
+            await asyncio.sleep(99)
+            yield
+
+    async with recorded(store, Agent(greeting="Hello."), tts=Mute()) as call:
+        await call.pause(8)
+        assert call.errors[0].source == "slow:tts"
+    record, story = await story_of(store)
+    assert (gaps(story), record.unanswered) == ([("hung_up", 8)], 1)
+
+
+@sqlite_only
+@pytest.mark.parametrize(("paying", "unanswered"), [(0, 0), (9, 1)])
+@on_virtual_time
+async def test_a_pause_in_a_tasks_number_is_no_wait_but_a_slow_tool_after_it_is(
+    store, paying, unanswered
+):
+    @tool
+    async def pay(ctx):
+        """Take the payment."""
+        await ctx.run_task(GetDigits(6))
+        await asyncio.sleep(paying)
+        return "ok"
+
+    llm = ScriptedLLM(
+        lambda request: (
+            call_tool("pay") if getattr(request.chat[-1], "text", "") == "pay" else "Yes."
+        )
+    )
+    async with recorded(store, Agent(tools=pay), llm=llm) as call:
+        await call.ask("pay")
+        await call.say("1 2 3")
+        await call.pause(2)
+        await call.ask("4 5 6")
+        await call.say("yes")
+        await call.pause(5)
+        await call.ask("are you there")
+    assert (await story_of(store))[0].unanswered == unanswered

@@ -43,6 +43,7 @@ class _Wait:
     since: float
     what: _For
     troubled: bool = False
+    late: bool = False  # a model or a tool has kept the caller waiting
     sounded: float | None = None
     stalled: bool = False  # that sound was followed by more waiting
 
@@ -62,6 +63,8 @@ class Gaps:
         self._trouble_at = -1.0
         self._fell_silent: float | None = None  # the agent, with work still to do
         self._tools = 0
+        self._opening = True  # nobody has spoken yet
+        self._task_of: str | None = None  # the agent whose tool has given the call to a task
 
     def take(self, event: Entry) -> Gap | None:
         time, wait = event["time"], self._wait
@@ -82,8 +85,14 @@ class Gaps:
             case "tool_call":
                 self._tools += 1
                 self._waits_for_more()
+                if wait:
+                    wait.late = True
             case "tool_result":
                 self._tools -= 1
+                self._task_of = self._task_of if self._tools else None
+            case "handoff" if self._tools:
+                back = event["to_agent"] == self._task_of
+                self._task_of = None if back else self._task_of or event["from_agent"]
             case "error" if event["source"] not in BYSTANDERS:
                 self._went_wrong(event["source"], time)
             case "closed":
@@ -98,6 +107,7 @@ class Gaps:
 
     def _user_is(self, state: str, time: float) -> Gap | None:
         was, self._user, self._fell_silent = self._user, state, None
+        self._opening = False
         if state == "quiet":
             self._ended = self._turn if was == "paused" else (self._turn[0], time)
         else:
@@ -110,7 +120,8 @@ class Gaps:
     def _agent_is(self, state: str, time: float) -> Gap | None:
         was, self._agent, wait = self._agent, state, self._wait
         paused = (was, state, self._user) == ("speaking", "thinking", "quiet")
-        self._fell_silent = time if paused else None
+        self._opening &= state == "thinking"
+        self._fell_silent = time if paused or self._opening else None
         if self._tools:
             self._waits_for_more()
         if state != "listening" or self._user != "quiet" or not wait:
@@ -134,6 +145,8 @@ class Gaps:
             self._wait = self._wait or _Wait(pause, _For.TRANSCRIPT)
         elif stage in STAGES:
             self._waits_for_more()
+        if self._wait:
+            self._wait.late = True
         if stage == source and not source.startswith("tool:"):  # the model tells of a tool's
             self._trouble_at = time
             if (wait := self._wait) and (wait.sounded is None or wait.stalled):
@@ -145,7 +158,11 @@ class Gaps:
             self.cut_ins += 0 < began - self._last_word < GOES_ON
         self._last_word = ended if spoken else None
         its_own = spoken and self._wait and self._wait.what is _For.TRANSCRIPT
-        gap = None if its_own else self._close(began, "spoke_again")
+        # A task keeps quiet on purpose while the caller reads out a number in parts.
+        patient = (
+            self._task_of and self._wait and not self._wait.late and self._wait.sounded is None
+        )
+        gap = None if its_own or patient else self._close(began, "spoke_again")
         self._wait = _Wait(ended, _For.ANSWER, troubled=self._trouble_at >= ended)
         return gap
 
