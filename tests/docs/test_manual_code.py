@@ -59,7 +59,7 @@ async def call(function):
 
 
 async def use(value):
-    if isinstance(value, type) and issubclass(value, Agent):
+    if isinstance(value, type) and issubclass(value, Agent) and value.__module__ == __name__:
         value = value()
     if isinstance(value, Agent):
         await VoiceApp(value, prompts=AnyTemplate()).load(hears=False, speaks=False)

@@ -178,3 +178,18 @@ def test_a_mistaken_price_is_refused_at_the_start():
         VoiceApp(Agent(), prices={"gpt-4.1": 2.0})
     with pytest.raises(ConfigError, match="number of dollars"):
         Price(minute=-1)
+
+
+@on_virtual_time
+async def test_a_nodes_own_tokens_are_counted_beside_a_fallbacks():
+    class Twice(Agent):
+        async def llm_node(self, ctx, request):
+            yield TokenUsage(7, 1)
+            async for output in super().llm_node(ctx, request):
+                yield output
+
+    async with Simulation(Twice(), llm=Fallback([Vendor(), Vendor("gpt-4.1-mini")])) as call:
+        await call.ask("when do you open")
+    read = {name: each.input_tokens for name, each in used(call).items() if each.kind == "llm"}
+    assert read == {"llm_node": 7, "openai:gpt-4.1": 1000}
+    assert used(call)["llm_node"].cost is None

@@ -1,6 +1,7 @@
 """Counts what a call uses of each model. Models are shared, so the call is found by context."""
 
 import asyncio
+from collections import deque
 from collections.abc import AsyncIterator, Callable
 from contextvars import ContextVar
 from dataclasses import asdict, replace
@@ -26,6 +27,7 @@ class Meter:
         self._prices: Prices = prices
         self._parent: Meter | None = None
         self._requests: list[ModelUsage] = []  # to LLMs
+        self._reports: deque[TokenUsage] = deque(maxlen=64)  # the latest
         self.emit: Callable[[Event], None] = lambda event: None
 
     def report_to(self, emit: Callable[[Event], None]) -> None:
@@ -34,6 +36,12 @@ class Meter:
     def count_for(self, parent: "Meter") -> None:
         """Make it a delegate's."""
         self._parent, self._prices = parent, {**parent._prices, **self._prices}
+
+    def is_new(self, report: TokenUsage) -> bool:
+        """A provider's passes twice, on its way through a `Fallback`."""
+        if new := not any(report is each for each in self._reports):
+            self._reports.append(report)
+        return new
 
     def add(self, used: ModelUsage, written: int = 0) -> None:
         """`written` is how many characters an `unreported` request had given."""
@@ -121,12 +129,13 @@ async def llm_request(
     """Count a request as it passes. It is not `certain` if a node may answer without the model."""
     kind: ModelKind = "realtime" if getattr(llm, "kind", None) == "realtime" else "llm"
     count, reports, written = counter(kind, llm), [], 0
-    billed = True
+    meter, relays, billed = current_meter.get(), getattr(llm, "has_providers", False), True
     try:
         async with closing(outputs):
             async for output in outputs:
                 if isinstance(output, TokenUsage):
-                    reports.append(output)
+                    if (meter and meter.is_new(output)) or not relays:
+                        reports.append(output)
                 elif isinstance(output, str):
                     written += len(output)
                 yield output
@@ -137,7 +146,7 @@ async def llm_request(
     finally:
         if reports:
             tokens = {name: sum(getattr(r, name) for r in reports) for name in asdict(reports[0])}
-            count(requests=1, **tokens)
+            (counter(kind, None) if relays else count)(requests=1, **tokens)
         elif llm and (certain or billed):
             count(written, requests=1, unreported=int(billed))
 

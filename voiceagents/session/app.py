@@ -69,8 +69,11 @@ class VoiceApp:
                 check_speakable(lineage[0])
             await check_files(lineage[0], self.options)
             await load_voices(self.shared, models)
-            names = map(name_of, (models.stt, models.llm, models.tts))
-            if any(needs_list(name, self.options.get("prices") or {}) for name in names):
+            prices = self.options.get("prices") or {}
+            if any(
+                getattr(model, "has_providers", False) or needs_list(name_of(model), prices)
+                for model in (models.stt, models.llm, models.tts)
+            ):
                 await asyncio.to_thread(load_list)  # or the first call to end would slow the rest
             if prewarm:
                 await prewarm_agent(self.shared, lineage[0], models, self.options)
