@@ -4,7 +4,7 @@ import os
 import tempfile
 
 import uvloop
-from bot import app, args
+from bot import app, args, serving
 
 from voiceagents import Store, serve
 
@@ -14,7 +14,7 @@ async def main():
         url = os.getenv("VOICEAGENTS_DATABASE_URL") or f"sqlite:///{scratch}/calls.db"
         async with Store(url) as store:
             app.options["observers"] = [store.recorder(audio=True)]
-            await serve(app, port=args.port)
+            await serve(app, port=args.port, **serving)
 
 
 uvloop.run(main())

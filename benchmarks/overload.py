@@ -89,7 +89,7 @@ async def main():
     if args.profile != "local":
         os.sched_setaffinity(0, cores - {max(cores)})
         cores = {max(cores)}
-    command = [sys.executable, str(Path(__file__).with_name("bot.py"))]
+    command = [sys.executable, str(Path(__file__).with_name("bot.py")), "--admission"]
     async with (
         Providers(clips).serve() as providers,
         start_bot(command, args.profile, providers, cores) as bot,

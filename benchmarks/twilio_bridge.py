@@ -14,7 +14,7 @@ import aiohttp
 import numpy as np
 import uvloop
 from aiohttp import web
-from bot import app, args
+from bot import app, args, serving
 
 from voiceagents import AudioFrame, serve
 from voiceagents.server import mulaw
@@ -61,7 +61,7 @@ async def main():
     (bridge := web.Application()).router.add_get("/ws", call)
     await (runner := web.AppRunner(bridge)).setup()
     await web.TCPSite(runner, "127.0.0.1", args.port).start()
-    await serve(app, port=PORT, twilio_auth_token=carrier.AUTH_TOKEN)
+    await serve(app, port=PORT, twilio_auth_token=carrier.AUTH_TOKEN, **serving)
 
 
 uvloop.run(main())
