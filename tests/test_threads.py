@@ -8,6 +8,7 @@ import pytest
 
 from tests.support.waiting import eventually
 from voiceagents import Agent, guardrail, threads, tool
+from voiceagents.store.memory import Memory
 from voiceagents.streams import invoke
 from voiceagents.testing import ScriptedLLM, Simulation, call_tool, on_virtual_time
 
@@ -71,18 +72,16 @@ async def look_up():
     return "found"
 
 
-@pytest.mark.parametrize("place", ["filler", "transform", "unfinished", "holds_draft"])
+@pytest.mark.parametrize("place", ["filler", "unfinished", "holds_draft"])
 @on_virtual_time
 async def test_an_apps_function_never_runs_on_the_event_loop(place):
     seen = set()
 
     def note(subject):
         seen.add(threading.current_thread())
-        return subject if place == "transform" else None
 
     options = {
         "filler": {"tool_filler": note},
-        "transform": {"transcript_transforms": [note]},
         "unfinished": {"output_guardrails": guardrail(lambda text: None, unfinished=note)},
         "holds_draft": {"input_guardrails": guardrail(lambda text: None, holds_draft=note)},
     }[place]
@@ -91,3 +90,27 @@ async def test_an_apps_function_never_runs_on_the_event_loop(place):
         await call.ask("hello")
     assert call.transcript[-1] == ("assistant", "Done.")
     assert seen and threading.current_thread() not in seen
+
+
+@on_virtual_time
+async def test_a_transform_runs_on_the_event_loop_as_the_manual_promises():
+    def shout(text):
+        return asyncio.create_task(asyncio.sleep(0, text.upper()))
+
+    agent = Agent(transcript_transforms=[shout])
+    async with Simulation(agent, llm=ScriptedLLM({"": "Done."})) as call:
+        await call.ask("hello")
+    assert call.transcript[-1] == ("assistant", "DONE.")
+
+
+@on_virtual_time
+async def test_the_functions_that_say_whose_memory_it_is_run_in_threads():
+    seen = []
+
+    def nobody(ctx):
+        seen.append(threading.current_thread())
+
+    memory = Memory(None, tenant=nobody, caller=nobody, trust_caller_id=False)
+    async with Simulation(Agent(), llm=ScriptedLLM({"": "Done."}), memory=memory) as call:
+        await call.ask("hello")
+    assert len(seen) >= 2 and threading.current_thread() not in seen

@@ -13,9 +13,8 @@ from voiceagents.errors import ToolError
 from voiceagents.session.session import AgentSession
 from voiceagents.store.errors import DatabaseError, told_to_model
 from voiceagents.store.facts import Facts, is_known, one_line
-from voiceagents.streams import resolved
+from voiceagents.streams import invoke, resolved
 from voiceagents.tools.tool import Tool
-from voiceagents.transports.base import CallDetails
 
 PATIENCE = 0.15  # seconds, once in a call, for which a reply waits for the facts
 NUMBER = re.compile(r"\+?\d{7,15}")
@@ -46,7 +45,7 @@ class Memory:
     ) -> None:
         self._facts = facts
         self._tenant = tenant
-        self._caller = caller or (lambda ctx: self._believed(ctx.call))
+        self._caller = caller or self._believed
         self._trust_caller_id = trust_caller_id
         self._warned = False
         self._calls = weakref.WeakKeyDictionary[AgentSession, _Recalled]()
@@ -110,7 +109,8 @@ class Memory:
         finally:
             recalled.loading = None
 
-    def _believed(self, call: CallDetails) -> str | None:
+    async def _believed(self, ctx: AgentContext) -> str | None:
+        call = ctx.call
         if call.group:
             return None
         if not call.by_phone:
@@ -129,5 +129,4 @@ class Memory:
 
 
 async def _ask(who: object, ctx: AgentContext) -> object:
-    """Not in a thread, as it is asked on the way to every reply."""
-    return await resolved(who(ctx) if callable(who) else who)
+    return await resolved(await invoke(who, ctx)) if callable(who) else who

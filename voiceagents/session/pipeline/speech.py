@@ -18,7 +18,7 @@ from voiceagents.session.state import CallState
 from voiceagents.speech.chunker import Chunker
 from voiceagents.speech.synthesis import speak
 from voiceagents.speech.utterance import Ending, Utterance
-from voiceagents.streams import closing, invoke, resolved
+from voiceagents.streams import closing, resolved
 
 Speaking = Callable[[SpeechHandle], Awaitable[None]]
 
@@ -245,4 +245,4 @@ async def _each(transform: Callable[[str], Any], pieces: AsyncIterator[str]) -> 
     """The space before a piece is kept from the function, which might strip it."""
     async for piece in pieces:
         words = piece.lstrip()
-        yield piece[: len(piece) - len(words)] + await resolved(await invoke(transform, words))
+        yield piece[: len(piece) - len(words)] + await resolved(transform(words))
