@@ -1,17 +1,20 @@
 """Which calls are let in, on a made-up machine and on virtual time."""
 
 import asyncio
-from contextlib import asynccontextmanager
+import threading
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
+from types import SimpleNamespace
 
 import pytest
 
 from tests.support.web import FakeSocket
-from voiceagents import Agent, CallDetails, ServerLimits, VoiceApp, asgi_app, tool
+from voiceagents import Agent, CallDetails, Fallback, ServerLimits, VoiceApp, asgi_app, tool
 from voiceagents.models.worker import Worker
 from voiceagents.server import admission, machine
 from voiceagents.server.machine import Machine, Usage, usable_cores
 from voiceagents.server.refusals import Refused
+from voiceagents.session.observer import Observer
 from voiceagents.testing import ScriptedLLM, call_tool, on_virtual_time
 
 MEASURES_LOAD = True
@@ -27,6 +30,7 @@ class World:
     call_cost: float = 0.009
     turn_cost: float = 0
     delay: float = 0
+    extra: float = 0  # cores that the process uses for something other than calls
     name = "model"
     polite = False
     turn_seconds: float = 0
@@ -34,7 +38,7 @@ class World:
 
     def read(self):
         used = self.server.calls * self.call_cost
-        return Usage(used, used, self.cores - self.others)
+        return Usage(used, used + self.extra, self.cores - self.others)
 
     def answer(self, request):
         self.busy_seconds += self.turn_cost
@@ -71,14 +75,13 @@ class World:
 @pytest.fixture
 def world(monkeypatch):
     @asynccontextmanager
-    async def running(after_call=None, admits=True, tools=(), **facts):
+    async def running(after_call=None, admits=True, tools=(), observers=(), **facts):
         self = World(**facts)
         monkeypatch.setattr(admission, "Machine", lambda: self)
         monkeypatch.setattr(Worker, "in_use", lambda: [self])
         silent = dict.fromkeys(["vad", "stt", "tts", "turn_detector"])
-        app = VoiceApp(
-            Agent(tools=tools), llm=ScriptedLLM(self.answer), after_call=after_call, **silent
-        )
+        options = {"after_call": after_call, "observers": observers, **silent}
+        app = VoiceApp(Agent(tools=tools), llm=ScriptedLLM(self.answer), **options)
         limits = ServerLimits(silent_seconds=3600, dead_line_seconds=3600)
         self.server, self.calls = asgi_app(app, limits=limits, metrics=False, admission=admits), {}
         async with self.server.lifespan():
@@ -156,6 +159,94 @@ async def test_what_a_turn_really_takes_of_a_model_replaces_the_guess(world, cos
 
 
 @on_virtual_time
+async def test_the_guess_at_a_model_is_dropped_once_turns_have_shown_it_wrong(world):
+    async with world(cores=2, turn_seconds=0.7) as server:
+        await server.burst(5)
+        await server.talk(12)
+        assert await server.burst(100) >= 70
+
+
+@pytest.mark.parametrize(
+    "facts",
+    [
+        {"cores": 2, "turn_seconds": 1.15, "slowness": 3},
+        {"cores": 2, "turn_seconds": 1.15, "slowness": 1.5, "others": 1},
+        {"cores": 2, "turn_seconds": 1.15, "extra": 2},  # as while phrases are prewarmed
+    ],
+)
+@on_virtual_time
+async def test_a_second_tab_on_a_slow_or_busy_laptop_is_let_in(world, facts):
+    async with world(**facts) as server:
+        await server.burst(1)
+        await asyncio.sleep(15)
+        assert await server.burst(3) == 1
+
+
+@on_virtual_time
+async def test_one_long_stall_is_not_taken_for_what_calls_cost(world):
+    async with world() as server:
+        await server.burst(60)
+        await server.talk(3)
+        server.call_cost, usual = 1 / 60, server.call_cost
+        asyncio.get_running_loop()._clock.now += 5
+        await asyncio.sleep(0.01)
+        server.call_cost = usual
+        assert await server.burst(30) >= 15
+
+
+@on_virtual_time
+async def test_a_machine_that_was_only_slow_while_it_started_is_not_held_to_that(world):
+    async with world(slowness=3) as server:
+        server.slowness = 0.5
+        await asyncio.sleep(1)
+        assert await server.burst(150) == 150
+
+
+def test_speed_is_the_best_that_has_been_seen(monkeypatch):
+    seconds = iter([3, 1, 2])
+    monkeypatch.setattr(machine, "_slowness", lambda tries: next(seconds))
+    (found := Machine()).read()
+    found.read()
+    assert found.slowness == 1
+
+
+def test_a_system_that_hides_its_processor_times_can_still_serve(monkeypatch):
+    def hidden(percpu):
+        raise FileNotFoundError("/proc/stat")
+
+    monkeypatch.setattr(machine.psutil, "cpu_times", hidden)
+    assert Machine().read().available > 0
+
+
+class Embedded(ScriptedLLM):
+    def __init__(self, **options):
+        super().__init__({"": "Fine."})
+        self.worker = Worker("embedded", **options)
+
+    async def load(self):
+        await self.worker.run(int)
+
+
+@pytest.mark.parametrize(
+    ("llm", "hosted"),
+    [
+        (lambda: Fallback([ScriptedLLM({}), Embedded(turn_seconds=0.7)]), True),
+        (lambda: Fallback([Embedded(turn_seconds=0.7), ScriptedLLM({})]), False),
+        (Embedded, True),  # as with the worker that reads the answers to tasks
+    ],
+)
+@on_virtual_time
+async def test_a_spare_model_or_a_workers_light_jobs_keep_nobody_out(monkeypatch, llm, hosted):
+    fast = SimpleNamespace(cores=2, slowness=1, read=lambda: Usage(0, 0, 2))
+    monkeypatch.setattr(admission, "Machine", lambda: fast)
+    app = VoiceApp(Agent(), llm=llm(), **dict.fromkeys(["vad", "stt", "tts", "turn_detector"]))
+    await app.load()
+    (measure := admission.Admission(app, lambda: 0)).start()
+    assert (measure.capacity >= 75) == hosted
+    measure.stop()
+
+
+@on_virtual_time
 async def test_calls_are_refused_while_others_take_the_cores_and_let_in_afterwards(world):
     async with world() as server:
         await server.burst(30)
@@ -222,6 +313,48 @@ async def test_a_write_that_hangs_holds_neither_a_place_nor_the_shutdown(world):
         await server.server.drain(1)
         assert now() - began == pytest.approx(21, abs=0.5)
     assert len(told) == 2
+
+
+@pytest.mark.parametrize("kind", ["waits", "blocks", "timed_out", "will_not_stop"])
+@on_virtual_time
+async def test_a_write_given_up_at_shutdown_is_named_in_the_log_and_the_record(
+    world, caplog, monkeypatch, kind
+):
+    monkeypatch.setattr("voiceagents.testing.virtual_time.THREAD_PATIENCE", 0.002)
+    release, errors = threading.Event(), []
+
+    async def waits():
+        await asyncio.Event().wait()
+
+    def blocks():
+        release.wait()
+
+    async def will_not_stop():
+        while not release.is_set():
+            with suppress(BaseException):
+                await asyncio.sleep(10)
+
+    class Record(Observer):
+        def event(self, event):
+            if event.type == "error":
+                errors.append(event.source)
+
+    work = {"waits": waits, "will_not_stop": will_not_stop}.get(kind, blocks)
+    pay = tool(work, name="pay", timeout=0.5 if kind == "timed_out" else None)
+    now = asyncio.get_running_loop().time
+    async with world(tools=pay, observers=[lambda session: Record()]) as server:
+        try:
+            await server.burst(1)
+            await server.talk(1)
+            async with asyncio.timeout(60):
+                await server.server.drain(1)
+            began = now()
+            await server.server.drain(0)
+            assert now() == began
+        finally:
+            release.set()
+    assert "tool:pay" in errors
+    assert "tool:pay: It had not finished when the call ended" in caplog.text
 
 
 @on_virtual_time

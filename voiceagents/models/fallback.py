@@ -4,6 +4,7 @@ import asyncio
 import logging
 import math
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
@@ -11,6 +12,7 @@ from typing import Any, TypeVar
 from voiceagents.errors import ConfigError, ModelError, describe
 from voiceagents.models.meter import failed_over
 from voiceagents.models.protocols import Model
+from voiceagents.models.worker import in_background
 from voiceagents.streams import closing, reap
 
 T = TypeVar("T")
@@ -67,7 +69,9 @@ class Providers:
         errors = []
         for index, spec in enumerate(self._policy.models):
             try:
-                self._by_index[index] = await self._load(spec, self._language)
+                # A spare takes nothing from calls until it is asked.
+                with in_background() if self._by_index else nullcontext():
+                    self._by_index[index] = await self._load(spec, self._language)
             except (ModelError, ConfigError) as error:
                 if isinstance(error, ConfigError) and not self._language:
                     raise

@@ -5,9 +5,9 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from enum import IntEnum
@@ -30,6 +30,16 @@ class Urgency(IntEnum):
 
 # A function, so that a draft's waiting jobs move up the moment it is committed.
 urgency: ContextVar[Callable[[], Urgency]] = ContextVar("urgency", default=lambda: Urgency.LIVE)
+
+
+@contextmanager
+def in_background() -> Iterator[None]:
+    """The jobs of this block give way to all others, and do not count as a load on the server."""
+    token = urgency.set(lambda: Urgency.BACKGROUND)
+    try:
+        yield
+    finally:
+        urgency.reset(token)
 
 
 def _give_way() -> None:
@@ -65,7 +75,7 @@ class Worker:
         threads: int = 1,
         limit: int = 512,
         polite: bool = False,
-        turn_seconds: float = 0.3,
+        turn_seconds: float = 0.0,
     ) -> None:
         """A `polite` thread gives way to the event loop when they share a core.
 
@@ -86,7 +96,7 @@ class Worker:
 
     @staticmethod
     def in_use() -> list["Worker"]:
-        """Those that have been given a job on this event loop."""
+        """Those that have been given any but a background job on this event loop."""
         return list(_in_use.get())
 
     @property
@@ -108,7 +118,8 @@ class Worker:
                 )
             rank = (lambda: Urgency.BACKGROUND) if background else urgency.get()
             self._waiting[future] = _Job(job, rank, time.monotonic())
-        _in_use.get().add(self)
+        if rank() < Urgency.BACKGROUND:
+            _in_use.get().add(self)
         self._threads.submit(self._run_most_urgent)
         self.jobs.add(future)
         try:

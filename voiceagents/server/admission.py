@@ -39,6 +39,7 @@ FAIR_SHARE = 0.25  # of busy cores, which the scheduler gives us however much ot
 MODEL_CORES = 2  # that a `Worker`'s `turn_seconds` assume
 CROWD = 95  # calls that show their true cost within a second; half as many take four times as long
 TURNS_REMEMBERED = 10
+GUESS_TURNS = 2  # that a guess is worth, until real ones take its place
 
 
 def health_of(state: str, calls: int) -> tuple[int, dict[str, object]]:
@@ -51,17 +52,20 @@ def _towards(old: float, new: float, weight: float) -> float:
 
 
 class _ProcessorCost:
-    """What calls take of the event loop's core, or of all the process's cores."""
+    """What calls take of the event loop's core, or of all the process's cores.
 
-    def __init__(self, guess: float) -> None:
-        self._guess = self._cost = guess
+    It counts in cores of a machine whose `slowness` is 1.
+    """
+
+    def __init__(self) -> None:
+        self._cost = CALL_COST
         self._used = 0.0
         self._calls = 0.0  # averaged like `_used`, so a call counts only as far as it has shown
 
     def add(self, seconds: float, used: float, calls: int, unproven: int) -> None:
         self._used = _towards(self._used, used if calls else 0.0, seconds / RECENT)
         self._calls = _towards(self._calls, calls, seconds / RECENT)
-        self._cost = _towards(self._cost, self._guess, seconds / FORGET)
+        self._cost = _towards(self._cost, CALL_COST, seconds / FORGET)
         # A few calls cost far more each than many do, and new ones less than they will.
         if (proven := min(self._calls, calls - unproven)) >= 1:
             seen = self._used / self._calls
@@ -70,8 +74,9 @@ class _ProcessorCost:
             self._cost = _towards(self._cost, seen, weight)
 
     def capacity(self, cores: float) -> float:
+        """At least 2, since one call says too little about what fills the processor."""
         most = BUSIEST * cores
-        return min(most / self._cost, self._calls + (most - self._used) / self._cost)
+        return max(2, min(most / self._cost, self._calls + (most - self._used) / self._cost))
 
 
 class _ModelCost:
@@ -80,11 +85,11 @@ class _ModelCost:
     It goes by turns and not by seconds, or callers who have yet to speak would look cheap.
     """
 
-    def __init__(self, slowness: float) -> None:
-        self._slowness = slowness
+    def __init__(self) -> None:
         self._busy: dict[Worker, float] = {}
         self._seconds = 0.0  # of work, for `_turns`
         self._turns = 0.0
+        self._doubt = 1.0  # how much the guess still counts
 
     def add(self, seconds: float, turns: int, speed: float, *, talking: bool) -> None:
         before = self._busy
@@ -93,17 +98,22 @@ class _ModelCost:
         kept = math.exp(-seconds / FORGET - turns / TURNS_REMEMBERED)
         self._seconds = kept * self._seconds + spent * speed * talking
         self._turns = kept * self._turns + turns
+        self._doubt = _towards(self._doubt, 1, seconds / FORGET) / math.exp(
+            turns / TURNS_REMEMBERED
+        )
 
-    def capacity(self, speed: float) -> float:
+    def capacity(self, speed: float, slowness: float) -> float:
         # By name, since a call uses only one of a plugin's voices.
         guesses = {each.name: each.turn_seconds for each in self._busy}
-        guess = self._slowness * sum(guesses.values())
-        work = (self._seconds + 2 * guess) / (self._turns + 2) / speed
-        if not work:
+        guess, weight = slowness * sum(guesses.values()), GUESS_TURNS * self._doubt
+        work = (self._seconds + weight * guess) / (self._turns + weight) / speed
+        if work < 0.001:
             return math.inf
         # A queue that is busy for a share b of the time adds work * b / (1 - b) / 2 on average.
         odds = 2 * QUEUEING * (QUICKEST_ANSWER + work) / work
-        return 1 + odds / (1 + odds) * TURN_EVERY / work  # nobody waits for themselves
+        unhurried = 1 + odds / (1 + odds) * TURN_EVERY / work  # nobody waits for themselves
+        # Two callers seldom meet, so a second is let in whenever the models have time for both.
+        return max(unhurried, min(2, BUSIEST * TURN_EVERY / work))
 
 
 class _Caller(Observer):
@@ -150,9 +160,9 @@ class Admission:
         self._calls = calls
         self._machine = machine = Machine()
         self._most_cores = self._cores = machine.cores / processes
-        self._loop_cost = _ProcessorCost(CALL_COST * machine.slowness)
-        self._process_cost = _ProcessorCost(CALL_COST * machine.slowness)
-        self._model_cost = _ModelCost(machine.slowness)
+        self._loop_cost = _ProcessorCost()
+        self._process_cost = _ProcessorCost()
+        self._model_cost = _ModelCost()
         self._delays = deque([0.0] * 9, maxlen=9)  # their median ignores a single stall
         self._callers: set[_Caller] = set()
         self._turns = 0
@@ -161,11 +171,11 @@ class Admission:
     @property
     def capacity(self) -> int:
         """The most calls that can be answered in time, as things stand. It is at least 1."""
-        quiet = sum(caller.quiet for caller in self._callers)
+        quiet, slowness = sum(caller.quiet for caller in self._callers), self._machine.slowness
         limits = [
-            self._loop_cost.capacity(min(self._available, 1.0)),
-            self._process_cost.capacity(self._available),
-            self._model_cost.capacity(self._speed) + quiet * (1 - QUIET_SHARE),
+            self._loop_cost.capacity(min(self._available, 1.0) / slowness),
+            self._process_cost.capacity(self._available / slowness),
+            self._model_cost.capacity(self._speed, slowness) + quiet * (1 - QUIET_SHARE),
             self._calls() if median(self._delays) > LATE else math.inf,
         ]
         return max(1, int(min(limits)))
@@ -208,12 +218,13 @@ class Admission:
 
     def _tick(self, last: float) -> None:
         loop, calls, usage = asyncio.get_running_loop(), self._calls(), self._machine.read()
-        seconds, turns, self._turns = loop.time() - last, self._turns, 0
+        late, turns, self._turns = loop.time() - last - TICK, self._turns, 0
+        seconds = TICK + min(late, TICK)  # a stall is one reading, however long it was
         self._timer = loop.call_later(TICK, self._tick, loop.time(), context=contextvars.Context())
         self._cores = _towards(self._cores, usage.available, seconds / RECENT)
         unproven = calls - sum(caller.spoke or caller.quiet for caller in self._callers)
-        self._loop_cost.add(seconds, usage.loop, calls, unproven)
-        self._process_cost.add(seconds, usage.process, calls, unproven)
+        self._loop_cost.add(seconds, usage.loop / self._machine.slowness, calls, unproven)
+        self._process_cost.add(seconds, usage.process / self._machine.slowness, calls, unproven)
         talking = any(caller.spoke and not caller.quiet for caller in self._callers)
         self._model_cost.add(seconds, turns, self._speed, talking=talking or turns > 0)
-        self._delays.append(max([seconds - TICK, *(each.delay for each in Worker.in_use())]))
+        self._delays.append(max([late, *(each.delay for each in Worker.in_use())]))

@@ -7,7 +7,6 @@ import timeit
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
 import psutil
@@ -60,9 +59,8 @@ def _exercise() -> None:
     sorted({str(number): number for number in range(1000)})
 
 
-@cache
-def _slowness() -> float:
-    best = min(timeit.repeat(_exercise, number=1, repeat=50))
+def _slowness(tries: int) -> float:
+    best = min(timeit.repeat(_exercise, number=1, repeat=tries))
     return min(max(best / USUAL_SECONDS, 0.25), 4.0)
 
 
@@ -81,22 +79,26 @@ class Machine:
 
     def __init__(self) -> None:
         self.cores = usable_cores()
-        self.slowness = _slowness()
-        """How long work takes here, if it takes 1 on the machine of our own measurements."""
+        self.slowness = _slowness(50)
+        """How long work takes here at best, if it takes 1 on the machine of our measurements."""
         self._own = _own_cores()
         self._group: Path | None
         self._quota, self._group = min(_quotas(), default=(math.inf, None))
         self._last = self._clocks()
 
     def _clocks(self) -> tuple[float, ...]:
-        times = (t for core, t in enumerate(psutil.cpu_times(percpu=True)) if core in self._own)
+        times = []
+        with suppress(OSError):  # a hardened service may not read them
+            times = [t for core, t in enumerate(psutil.cpu_times(percpu=True)) if core in self._own]
         busy = sum(getattr(each, name, 0.0) for each in times for name in BUSY)
         group = _used_by(self._group) if self._group else 0.0
         return time.perf_counter(), time.thread_time(), time.process_time(), busy, group
 
     def read(self) -> Usage:
+        self.slowness = min(self.slowness, _slowness(2))  # the start may have been a bad moment
         before, self._last = self._last, self._clocks()
         wall, *spent = (now - then for now, then in zip(self._last, before, strict=True))
         loop, process, busy, group = (seconds / max(wall, 1e-3) for seconds in spent)
-        left = min(len(self._own) - busy, self._quota - group)
+        # Over a short time, one tick of the system's coarse clocks can look like many cores.
+        left = max(min(len(self._own) - busy, self._quota - group), 0.0)
         return Usage(loop, process, min(left + process, self.cores))

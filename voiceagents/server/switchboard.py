@@ -21,6 +21,7 @@ from voiceagents.transports.base import CallDetails
 
 PROMISE_SECONDS = 10.0  # for which a place is kept for a phone call that has rung
 LAST_WRITES = 20.0  # seconds after a drain's deadline, for tools that are still running
+LAST_HOOKS = 20.0  # and after that for `on_close` and the record
 
 logger = logging.getLogger("voiceagents")
 
@@ -47,13 +48,14 @@ class Switchboard:
         self._loading = asyncio.Lock()
         self._loaded = False
         self._draining = False
+        self._ended_at: float | None = None  # when a drain's deadline passed
         self._empty = asyncio.Event()
         self._empty.set()
 
     def reopen(self) -> None:
         """After a drain, perhaps on another event loop."""
         if not self.lines:
-            self._draining, self._empty = False, asyncio.Event()
+            self._draining, self._ended_at, self._empty = False, None, asyncio.Event()
             self._empty.set()
 
     async def load(self, *, prewarm: bool = True) -> None:
@@ -166,10 +168,16 @@ class Switchboard:
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 await self._empty.wait()
+        self._ended_at = self._ended_at or asyncio.get_running_loop().time()
+        last_writes = self._ended_at + LAST_WRITES
         for line, cut_off in self.lines.items():
             line.end(Refusal.SHUTDOWN)
             if cut_off and cut_off.when() is None:
-                cut_off.reschedule(asyncio.get_running_loop().time() + LAST_WRITES)
-        await self._empty.wait()
+                cut_off.reschedule(last_writes)
+        with suppress(TimeoutError):
+            async with asyncio.timeout_at(last_writes + LAST_HOOKS):
+                await self._empty.wait()
+        for line in self.lines:
+            logger.error("Call %s is left behind: its code ignores cancellation.", line.details.id)
         self._admission.stop()
         await self._app.finish()

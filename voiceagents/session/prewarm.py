@@ -22,7 +22,7 @@ from voiceagents.languages import AUTO, load, with_files
 from voiceagents.languages.codes import heard_as
 from voiceagents.models.protocols import LLM
 from voiceagents.models.registry import Models
-from voiceagents.models.worker import Urgency, urgency
+from voiceagents.models.worker import in_background
 from voiceagents.session.clock import Clock
 from voiceagents.session.options import SessionOptions, filler_for
 from voiceagents.session.resources import AppResources, Lineage
@@ -93,13 +93,11 @@ def first_language(models: Models) -> str | None:
 
 @contextmanager
 def _in_background(agent: Agent) -> Iterator[None]:
-    token = urgency.set(lambda: Urgency.BACKGROUND)
     try:
-        yield
+        with in_background():
+            yield
     except Exception as error:  # the call will do the work itself, and report its failure
         logger.warning("Could not prepare '%s' ahead of time: %s", agent.id, describe(error))
-    finally:
-        urgency.reset(token)
 
 
 async def _first_prompt(agent: Agent, llm: LLM, options: SessionOptions) -> PromptBuilder | None:

@@ -17,7 +17,7 @@ class VAD(voiceagents.VAD):
     """`model` is the package whose copy to use, "faster-whisper" or "silero-vad", or a path."""
 
     def __init__(self, model: str | Path = "faster-whisper") -> None:
-        self._worker = Worker("silero", turn_seconds=0)  # it only loads the model
+        self._worker = Worker("silero")
         self._open = cache(partial(_open, str(model)))
         self._batchers: LoopLocal[Batcher] | None = None
 

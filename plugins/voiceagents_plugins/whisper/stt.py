@@ -60,7 +60,7 @@ class STT(voiceagents.STT):
         self._interims = interims
         self._call: Memory | None = None
         self._listeners: set[Listener] = set()
-        self._worker = Worker("whisper")
+        self._worker = Worker("whisper", turn_seconds=0.3)
         self._engine = cache(partial(_open, model, device, compute_type, threads))
 
     async def load(self) -> None:
