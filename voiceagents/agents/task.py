@@ -9,6 +9,7 @@ import pydantic
 
 from voiceagents.agents.agent import Agent
 from voiceagents.agents.context import AgentContext, CallControl, current_call
+from voiceagents.agents.exits import TaskAbandoned
 from voiceagents.agents.options import AgentOptions
 from voiceagents.errors import ConfigError, ToolError
 from voiceagents.tools.tool import Tool
@@ -119,7 +120,7 @@ class AgentTask(Agent, Generic[T]):
 
 async def _stop_asking(ctx: AgentContext, reason: Literal["declined", "other_request"]) -> None:
     """Use only when the caller refuses to answer, or wants something else."""
-    ctx.abandon(reason)
+    ctx.complete(TaskAbandoned(reason, ctx.history.last_user_text))
 
 
 STOP_ASKING = Tool(_stop_asking, name="stop_asking", writes=False)
