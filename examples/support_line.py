@@ -1,7 +1,7 @@
 """A support line with skills, a guardrail, a spoken approval and a delegate.
 
     voiceagents call examples/support_line.py \\
-        --say "Order A17 came broken. Can I have my money back?" --say "Yes, please."
+        --say "Order A17 came broken. Please refund my 40 dollars." --say "Yes, please."
 """
 
 from voiceagents import (

@@ -100,7 +100,7 @@ class MarkupFilter:
     Unless the model has the `habit`, only what may yet become a marker is held back.
     `messages` are those that it answers.
     `prompt_end` is the end of the prompt, where it is known, as it may open the reasoning.
-    `call` is a further marker of a tool call, and `first_call` one that counts only before words.
+    `call` is a further marker of a tool call.
     """
 
     def __init__(
@@ -110,12 +110,10 @@ class MarkupFilter:
         *,
         prompt_end: str = "",
         call: str = "",
-        first_call: str = "",
     ) -> None:
         self._habit = habit
         self._outside_text = [m["content"] for m in messages if m["role"] in ("user", "tool")]
         self._calls = (*_CALLS, call) if call else _CALLS
-        self._first_calls = (first_call,) if first_call else ()
         self._pending = ""
         self._spoke = self._reasoned = False
         self._enter(_Inside.TEXT)
@@ -176,7 +174,7 @@ class MarkupFilter:
         if self._spoke or self._inside is not _Inside.TEXT:
             return True
         self._pending = text = self._pending.lstrip()
-        markers = (*self._first_calls, *(() if self._reasoned else (*_PHRASES, _FIRST_HEADER)))
+        markers = () if self._reasoned else (*_PHRASES, _FIRST_HEADER)
         if marker := next(filter(text.startswith, markers), None):
             self._pending = text[len(marker) :]
             self._meet(marker)
@@ -209,7 +207,7 @@ class MarkupFilter:
             self._enter(_Inside.DOUBT, _PHRASES[marker], marker)
         elif marker in (*_HEADERS, _FIRST_HEADER):
             self._enter(_Inside.HEADER, (_BODY,), marker)
-        elif marker in (*self._calls, *self._first_calls):
+        elif marker in self._calls:
             self._enter(_Inside.CALL, _CALL_ENDS, marker)
         else:
             self._enter(_Inside.TEXT)

@@ -87,6 +87,40 @@ async def test_a_small_model_gets_short_rules_and_a_run_gets_none():
 
 
 @on_virtual_time
+async def test_a_small_model_is_told_the_date_only_for_a_tool_that_takes_one():
+    def book(date: str) -> None:
+        """Book a day."""
+
+    llm = ScriptedLLM({"": "Fine."})
+    llm.small = True
+    for tools in (look, book):
+        async with Simulation(Agent(instructions="Host.", tools=tools), llm=llm) as call:
+            await call.ask("hello")
+    plain, dated = map(system, llm.requests)
+    assert plain == f"{SHORT_RULES}\n\nHost." == llm.requests[1].fixed_prompt
+    assert "Today is" in dated and "Tomorrow is" in dated
+
+
+@on_virtual_time
+async def test_a_small_model_that_is_handed_a_call_sees_the_request_and_not_the_transfer():
+    def model(request):
+        return call_tool("to_billing") if request.tools else "Fine."
+
+    def to_billing() -> Agent:
+        """Transfer the caller."""
+        return Agent(id="billing", greeting="Billing here.")
+
+    llm = ScriptedLLM(model)
+    llm.small = True
+    async with Simulation(Agent(tools=to_billing), llm=llm) as call:
+        await call.ask("my bill")
+        await call.ask("thanks")
+    first, second = ([m["content"] for m in r.messages()[1:]] for r in llm.requests[-2:])
+    assert first == ["my bill"]
+    assert second == ["my bill", "Billing here. Fine.", "thanks"]
+
+
+@on_virtual_time
 async def test_replace_leaves_only_appended_text_and_hints_join_descriptions():
     config = PromptConfig("Last.", "All new.", {"look": "Prefer it."}, "tool_call")
     (request,) = await requests_of(Agent(instructions="Host.", tools=look), prompt=config)

@@ -108,5 +108,5 @@ PARTS = st.lists(st.sampled_from(WORDS) | st.sampled_from(MARKERS), max_size=8).
 @given(PARTS, st.sampled_from([Habit, learnt]), st.integers(1, 7), st.booleans())
 def test_the_result_does_not_depend_on_how_the_stream_is_split(written, habit, size, answered):
     pieces = [written[start : start + size] for start in range(0, len(written), size)]
-    options = {"answered": answered, "call": '{"name"', "first_call": "{"}
+    options = {"answered": answered, "call": '{"name"'}
     assert filtered(pieces, habit(), **options) == filtered([written], habit(), **options)

@@ -1,16 +1,22 @@
 """Tools that pass the call on or end it."""
 
+import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from voiceagents.agents.agent import Agent
 from voiceagents.agents.context import AgentContext
-from voiceagents.chat import ChatContext, ChatItem
+from voiceagents.chat import ChatContext, ChatItem, ChatMessage, ToolResult
 from voiceagents.errors import ConfigError
 from voiceagents.languages.codes import AUTO, names, primary
 from voiceagents.tools.tool import Tool, tool_name
 
 HistoryFilter = Callable[[ChatContext], Iterable[ChatItem]]
+
+TRANSFERRED = "Transferred. You are now '{}'."
+_TRANSFERRED = re.compile(
+    r"\n?^" + ".+".join(map(re.escape, TRANSFERRED.split("{}"))) + r"\Z", re.M
+)
 
 
 @dataclass(frozen=True)
@@ -36,6 +42,26 @@ def split_handoff(value: object) -> tuple[Handoff | None, object]:
     rest = [part for part in parts if part is not targets[0]]
     target = targets[0] if isinstance(targets[0], Handoff) else Handoff(targets[0])
     return target, rest[0] if len(rest) == 1 else rest or None
+
+
+def without_transfers(chat: ChatContext) -> ChatContext:
+    """For a small model, which would read a transfer's result aloud and not answer the caller.
+
+    The new agent's greeting is left out too while it is last, so that the request is.
+    """
+    items: list[ChatItem] = []
+    greets_at = None
+    for item in chat:
+        if not (isinstance(item, ToolResult) and _TRANSFERRED.search(item.output)):
+            items.append(item)
+            continue
+        if rest := _TRANSFERRED.sub("", item.output):
+            items.append(replace(item, output=rest))
+        greets_at = len(items)
+    since = [] if greets_at is None else items[greets_at:]
+    if since and all(isinstance(item, ChatMessage) and item.role == "assistant" for item in since):
+        del items[greets_at:]
+    return ChatContext(items)
 
 
 def instance(agent: Agent | type[Agent]) -> Agent:

@@ -1,17 +1,21 @@
 """From an agent, a session's settings and the conversation to one LLM request."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import date
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
 from voiceagents.agents.agent import Agent
+from voiceagents.agents.handoffs import without_transfers
 from voiceagents.agents.options import Instructions
 from voiceagents.agents.prompts import (
     RULES,
     SHORT_RULES,
     PromptConfig,
+    days_layer,
     joined,
     language_layer,
     memory_layer,
@@ -22,6 +26,8 @@ from voiceagents.chat import ChatContext, ChatMessage, ChatRequest, ToolSpec
 from voiceagents.models.protocols import LLM
 from voiceagents.streams import invoke
 from voiceagents.tools.tool import Tool
+
+_TAKES_A_DATE = re.compile(r"(?<![a-z])date|day|YYYY")
 
 
 def persona_sources(
@@ -75,7 +81,7 @@ class PromptBuilder:
     ) -> ChatRequest:
         agent, config, form = self.agent, self.config, self.agent.output_format
         specs = tuple(self._hinted(tool.spec) for tool in tools)
-        chat = chat.paired()
+        chat = (without_transfers(chat) if self.llm and self.llm.small else chat).paired()
         overlay = config.passing_overlay(chat, has_tools=bool(specs))
         seeds = [m.text for m in takewhile(_is_system, chat) if isinstance(m, ChatMessage)]
         del chat.items[: len(seeds)]
@@ -83,7 +89,7 @@ class PromptBuilder:
             layers = [fixed := config.replace, *seeds]
         else:
             layers = [fixed := joined(await self._opening()), language_layer(self.language)]
-            layers += [self.date, *seeds, memory_layer(facts), config.held_overlay]
+            layers += [self._date_for(specs), *seeds, memory_layer(facts), config.held_overlay]
         if overlay and chat:
             chat.add("system", overlay)
         else:
@@ -115,6 +121,13 @@ class PromptBuilder:
         if self.workspace:
             layers.append(await invoke(workspace_notes, self.workspace))
         return layers
+
+    def _date_for(self, specs: Sequence[ToolSpec]) -> str:
+        """A small model is not told the date unless the app asks, or a tool takes one."""
+        if self.date or not (self.llm and self.llm.small):
+            return self.date
+        dated = any(_TAKES_A_DATE.search(str(spec.parameters)) for spec in specs)
+        return days_layer(date.today()) if dated else ""
 
     def _hinted(self, spec: ToolSpec) -> ToolSpec:
         hint = self.config.tool_hints.get(spec.name)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from datetime import date, timedelta
 from typing import Literal, TypedDict, get_args
 
 from voiceagents.chat import ChatContext, ChatMessage, ToolResult, untagged
@@ -119,6 +120,11 @@ def language_layer(code: str | None) -> str:
     name = names()[primary(code)]
     region = f" ({code})" if code != primary(code) else ""
     return f"Answer in {name}{region}, whatever the language of these notes or of a tool's result."
+
+
+def days_layer(today: date) -> str:
+    """For a small model, which can copy a date but cannot count a day on."""
+    return f"Today is {today:%A %Y-%m-%d}. Tomorrow is {today + timedelta(days=1):%A %Y-%m-%d}."
 
 
 def memory_layer(facts: Iterable[str]) -> str:

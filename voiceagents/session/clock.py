@@ -3,6 +3,7 @@
 from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
 
+from voiceagents.agents.prompts import days_layer
 from voiceagents.errors import ConfigError
 from voiceagents.models.protocols import LLM
 
@@ -34,13 +35,11 @@ class Clock:
         return datetime.now(self._zone).astimezone(self._zone)
 
     def layer(self, llm: LLM | None) -> str:
-        """A small model gives the time as its answer to any "when", and cannot count days."""
+        """A small model gives the date as its answer to any "when", so is told if the app asks."""
         time = self._time
-        if llm and not llm.supports_tools and not self._zone:
+        if llm and (llm.small or not llm.supports_tools) and not self._zone:
             return ""
         if llm and llm.small:
-            tomorrow, day = time + timedelta(days=1), "%A %Y-%m-%d"
-            clock = f" The time is about {time:%H:%M}." if self._zone else ""
-            return f"Today is {time:{day}}. Tomorrow is {tomorrow:{day}}.{clock}"
+            return f"{days_layer(time)} The time is about {time:%H:%M}."
         place = self._zone or time.tzname()
         return f"Today is {time:%A %d %B %Y}, and the time is about {time:%H:%M} ({place})."

@@ -19,6 +19,7 @@ from voiceagents_plugins.local.writer import Writer
 # many ways to begin, and a call has one.
 WORTH_TRYING = 0.15
 WORTH_TRYING_AFTER_A_QUESTION = 0.05
+WORTH_ASKING = 0.35
 WORTH_TRYING_IF_CLAIMED = 0.02
 ASK = "The {0} is missing. Reply with one short question that asks for the {0}."
 
@@ -34,6 +35,7 @@ class CheckedWriter(Writer):
         self._claims = Claims(self._request)
         conversation = Conversation(self._request)
         self._in_english = conversation.in_english
+        self._asks_about_notes = self._may_call and conversation.asks_about_notes
         self._answers_caller = not conversation.calls_this_turn
         self._worth_trying = WORTH_TRYING_AFTER_A_QUESTION if conversation.asked else WORTH_TRYING
         self._chance_of_calling = 0.0
@@ -47,6 +49,10 @@ class CheckedWriter(Writer):
             yield from self._try_call(chance(scores, token))
         elif self._request.output_schema and not self.written:
             yield from self._write_json()
+        elif self._asks_about_notes and not self.written:
+            # With tools before its eyes, it says that it has none for the question.
+            self._asks_about_notes = self._may_call = False
+            self._prompt = self._render(replace(self._request, tools=()))
         else:
             yield from self._say_clause(token)
 
@@ -65,10 +71,13 @@ class CheckedWriter(Writer):
                 yield from self._pass_on(call.with_arguments(given) if invented else call.tokens)
                 return True
         self._may_call, self.ended = False, self._called
+        if chance_of_calling < WORTH_ASKING:
+            return False
         if missing:
+            self._asks_about_notes = False
             self._prompt = self._render(_asking_for(missing, self._request))
             if self._in_english and not self.written:  # or it may answer with a made-up result
-                yield from self._pass_on(self._vocabulary.encode("What"))
+                yield from self._pass_on(self._vocabulary.encode(f"What {_name(missing[0])}"))
         return bool(missing)
 
     def _say_clause(self, token: int) -> Steps[None]:
@@ -104,8 +113,12 @@ def _without_conversation(request: ChatRequest) -> ChatRequest:
     return replace(request, chat=chat)
 
 
+def _name(argument: str) -> str:
+    return " ".join(words(argument))
+
+
 def _asking_for(missing: list[str], request: ChatRequest) -> ChatRequest:
-    wanted = " and ".join(" ".join(words(key)) for key in missing)
+    wanted = " and ".join(map(_name, missing))
     chat = ChatContext(request.chat)
     chat.add("system", ASK.format(wanted))
     return replace(request, chat=chat)

@@ -8,6 +8,14 @@ from voiceagents import ChatMessage, ChatRequest, ToolCall, ToolResult
 
 SHORTEST_RUN = 4  # characters that are unlikely to turn up by chance across words
 _OTHER_LANGUAGE = re.compile(r"^Answer in (?!English)(?:[A-Z]|the language)", re.MULTILINE)
+_FAREWELL = re.compile(
+    r"\b(?:(?:good ?)?bye|good ?night|see you|take care|cheers|hang up|end (?:the|this) call"
+    r"|have an? \w+ (?:day|evening|night|weekend|one)|nothing (?:else|more)|(?:got|have|need) to go"
+    r"|(?:that's|that is|be) (?:all|it|everything)|(?:I'm|we're) (?:done|all set)|no,? thank\w*)\b",
+    re.IGNORECASE,
+)
+_REQUEST = re.compile(r"\b(?:(?:can|could|would|will) (?:you|I)|my|please)\b", re.IGNORECASE)
+_NO_TOPIC = {"what", "when", "where", "which", "that", "this", "with", "have", "your", "there"}
 _TODAY = re.compile(r"^Today is .*", re.MULTILINE)
 
 
@@ -64,8 +72,19 @@ class Conversation:
         return has_phrase(self._known.replace(" and ", " "), spelt.replace(" and ", " "))
 
     @property
-    def awaits_answer(self) -> bool:
-        return bool(self.turns) and self.turns[-1].endswith("?") and not self.calls_this_turn
+    def may_be_over(self) -> bool:
+        """The caller has taken leave, as far as English words can tell."""
+        latest = " ".join(self.turns[-1:]).replace("\u2019", "'")
+        return bool(_FAREWELL.search(latest)) and not latest.endswith("?")
+
+    @property
+    def asks_about_notes(self) -> bool:
+        """The caller asks for a fact, and a word of theirs is in the instructions or guidance."""
+        latest = " ".join(self.turns[-1:])
+        if self.calls_this_turn or not latest.endswith("?") or _REQUEST.search(latest):
+            return False
+        topics = {word for word in words(latest) if len(word) >= SHORTEST_RUN} - _NO_TOPIC
+        return not topics.isdisjoint(words(" ".join(self.notes)))
 
     @property
     def in_english(self) -> bool:

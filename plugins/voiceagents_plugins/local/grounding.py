@@ -18,8 +18,9 @@ from voiceagents_plugins.local.reader import Reader, Steps
 from voiceagents_plugins.local.sampling import chance
 
 SURE_OF_NAME = 0.85
+SURE_OF_ONLY_TOOL = 0.4
+SURE_OF_HANGING_UP = 0.9  # with no farewell to go by
 SURE_OF_CALL = 0.6  # of calling at all and of the name, together
-SURE_OF_HANGING_UP = 0.95  # which cannot be undone
 # A word that it copies, a value that it works out, and a number, which has only one spelling.
 SURE_OF_COPY, SURE_OF_VALUE, SURE_OF_NUMBER = 0.5, 0.3, 0.9
 SURE_OF_LISTED = 0.97
@@ -49,8 +50,14 @@ class Grounds:
             for made, _ in self._conversation.calls_this_turn
         ):
             return False
-        if name == end_call.name:
-            return sure >= SURE_OF_HANGING_UP and not self._conversation.awaits_answer
+        conversation = self._conversation
+        if name == end_call.name:  # it cannot be undone, and the model likes it for any request
+            untold = conversation.calls_this_turn or not conversation.in_english
+            if untold and sure * chance_of_calling >= SURE_OF_HANGING_UP:
+                return True
+            return conversation.may_be_over and sure >= SURE_OF_NAME
+        if not arguments and len(self._tools) == 1:  # so neither a name nor a value can tell
+            return chance_of_calling >= SURE_OF_ONLY_TOOL
         return sure >= SURE_OF_NAME or sure * chance_of_calling >= SURE_OF_CALL
 
     def invented(self, call: DraftCall) -> Steps[list[str]]:

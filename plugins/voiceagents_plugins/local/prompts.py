@@ -19,6 +19,7 @@ from voiceagents import (
     ToolSpec,
 )
 from voiceagents.toolkit import well_formed
+from voiceagents_plugins.local.facts import facts_as_result
 from voiceagents_plugins.local.markup import CALL, END_CALL
 
 Message = dict[str, Any]
@@ -27,7 +28,7 @@ RESULT, END_RESULT = "<tool_response>", "</tool_response>"
 ZERO_WIDTH_SPACE = "\u200b"
 TOOL_RULES = (
     "Call a tool only when the caller asks for what it does. If a value that it needs is missing, "
-    "ask for it. If no tool fits, say that you cannot do it."
+    "ask for it. Answer other questions yourself, from the facts above."
 )
 FRAMING_TOKENS = 5  # roughly what a template puts around one message
 
@@ -56,6 +57,7 @@ class Prompts:
 
     def tokens(self, request: ChatRequest, limit: int, *, small: bool = False) -> list[int]:
         """At most `limit` tokens, for which the oldest turns are left out."""
+        request = facts_as_result(request) if small and self.supports_tools else request
         messages, tools, late = request.messages(), request.tools, ""
         system = messages[:1] if messages[0]["role"] == "system" else []
         turns = messages[len(system) :]

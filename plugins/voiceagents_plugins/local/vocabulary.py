@@ -22,7 +22,7 @@ class Vocabulary:
         for settings in (config, read_json(folder / "generation_config.json")):
             listed = settings.get("eos_token_id")
             ends.update(listed if isinstance(listed, list) else [listed])
-        self.ends: list[int] = sorted(ends - {None})
+        self.ends = sorted(end for end in ends if end is not None)
         self.call: int | None = self.tokenizer.token_to_id(CALL)
         self.silent = set(self.ends) | {
             number

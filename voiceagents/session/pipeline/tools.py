@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from voiceagents.agents.handoffs import instance, split_handoff
+from voiceagents.agents.handoffs import TRANSFERRED, instance, split_handoff
 from voiceagents.chat import ToolCall
 from voiceagents.errors import StopResponse, ToolError
 from voiceagents.events import ToolCallEvent, ToolResultEvent
@@ -128,5 +128,5 @@ class ToolRunner:
         if handoff:
             # Any loading happens here, where the wait is covered and a failure reaches the model.
             transfer = Transfer(await self._stack.prepare(instance(handoff.agent)), handoff.history)
-            said.append(f"Transferred. You are now '{transfer.active.agent.id}'.")
+            said.append(TRANSFERRED.format(transfer.active.agent.id))
         execution.succeed("\n".join(said), transfer)

@@ -1,0 +1,108 @@
+"""What is kept back of a small model's words, and how its prompt is shaped, with no network."""
+
+import pytest
+
+from voiceagents import ChatContext, ChatMessage, ChatRequest, ToolCall, ToolResult, ToolSpec
+from voiceagents_plugins.local.claims import CANNOT, FAILED, NOT_YET, UNKNOWN, UNSURE, Claims
+from voiceagents_plugins.local.conversation import Conversation
+from voiceagents_plugins.local.facts import facts_as_result
+
+TOOLS = tuple(ToolSpec(name, "", {}) for name in ("find_table", "book_table"))
+
+
+def ran(name, output="Done.", *, failed=False):
+    call = ToolCall(name)
+    return call, ToolResult(call.id, name, output, failed)
+
+
+def asked(*items, notes="You take bookings.", tools=TOOLS):
+    """A string is a turn of the caller's."""
+    chat = [ChatMessage("user", item) if isinstance(item, str) else item for item in items]
+    return ChatRequest(ChatContext([ChatMessage("system", notes), *chat]), tools)
+
+
+@pytest.mark.parametrize(
+    ("clause", "correction"),
+    [
+        ("I've booked it for you.", NOT_YET),
+        ("Your table is now booked.", NOT_YET),
+        ("The email has been sent.", CANNOT),
+        ("I\u2019m calling you a taxi.", CANNOT),
+        ("I'll go ahead and cancel that.", CANNOT),
+        ("Done!", CANNOT),
+        ("A taxi is on its way.", CANNOT),
+        ("Shall I book it?", None),
+        ("I have not booked it.", None),
+        ("I'll need your name.", None),
+        ("I'll be glad to help.", None),
+        ("Let me know what suits you.", None),
+        ("I'm doing well,", None),
+        ("If you are interested,", None),
+        ("We are closed on Sundays.", None),
+        ("Rome was founded long ago.", None),
+    ],
+)
+def test_a_deed_is_not_claimed_when_no_tool_has_run(clause, correction):
+    assert Claims(asked("Hello.")).correction(clause) == correction
+
+
+@pytest.mark.parametrize(
+    ("history", "correction"),
+    [
+        (ran("book_table"), None),
+        (ran("book_table", "Full.", failed=True), FAILED),
+        (ran("find_table", "One is free."), NOT_YET),
+        ((*ran("book_table"), "Did it work?"), None),
+        ((*ran("book_table"), "And one for Friday."), NOT_YET),
+    ],
+)
+def test_a_claim_stands_only_on_a_result_that_shows_it(history, correction):
+    claims = Claims(asked("A table, please.", *history))
+    assert claims.correction("I have booked your table for Friday.") == correction
+
+
+def test_one_deed_is_no_ground_for_another_in_a_later_turn():
+    request = asked("A table.", *ran("book_table"), "Text me.")
+    assert Claims(request).correction("I have sent you a text.") == UNSURE
+
+
+def test_an_agent_with_no_tools_may_tell_a_story_but_not_serve_the_caller():
+    claims = Claims(asked("Go on.", tools=()))
+    assert claims.correction("I walked into the forest.") is None
+    assert claims.correction("I have cancelled your order.") == CANNOT
+
+
+@pytest.mark.parametrize(
+    ("notes", "clause", "known"),
+    [
+        ("The tour is at three o'clock.", "It starts at 3:00 PM.", True),
+        ("We close at 20:00.", "We close at eight o'clock.", True),
+        ("The tour is at three o'clock.", "It starts at 10 AM.", False),
+        ("Today is Monday 2027-01-04.", "It starts at 4 pm.", False),
+        ("The balance is 1204.5.", "You have $1,204.50.", True),
+        ("Delivery is five dollars.", "It costs $5.", True),
+        ("Delivery is five dollars.", "It costs 15 dollars.", False),
+        ("", "A kilowatt is 1000 watts.", True),
+    ],
+)
+def test_a_time_or_a_price_must_have_been_given(notes, clause, known):
+    assert Claims(asked("Well?", notes=notes)).correction(clause) == (None if known else UNKNOWN)
+
+
+def test_a_value_is_given_however_it_is_spaced_but_not_as_a_scrap_of_another():
+    conversation = Conversation(
+        asked("It is QX 7 P2, ending 9 0 2 1.", notes="Today is 2027-01-04.")
+    )
+    assert conversation.gives("qx7p2") and conversation.gives("9021")
+    assert not conversation.gives("end") and not conversation.gives("2027-01-04")
+
+
+def test_facts_for_a_turn_become_a_result_and_orders_stay_guidance():
+    def last(guidance, tools=()):
+        return facts_as_result(asked("When?", ChatMessage("system", guidance), tools=tools)).chat[
+            -1
+        ]
+
+    assert "three" in last("The tour is at three.").output
+    assert last("It is sold out. Tell the caller so.").role == "system"
+    assert last("The tour is at three.", TOOLS).role == "system"
