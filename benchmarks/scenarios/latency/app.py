@@ -1,4 +1,4 @@
-"""A shop's line, with one tool that takes no time."""
+"""A shop's line, with one tool that takes no time, and a teacher who talks at length."""
 
 from voiceagents import Agent, VoiceApp, tool
 
@@ -15,4 +15,7 @@ agent = Agent(
     greeting="Bike shop, how can I help?",
     tools=order_status,
 )
-app = VoiceApp(agent)
+teacher = Agent(id="teacher", instructions="You teach cycling. Explain things in full detail.")
+app = VoiceApp(
+    lambda call: teacher if call.metadata.get("long") else agent, agents=[agent, teacher]
+)

@@ -30,9 +30,11 @@ scenarios:
   - name: a long answer
     repeat: 2
     pass_rate: 1
+    metadata: {long: true}
     lines:
       - say:
-          - Tell me step by step how to mend a flat tyre.
+          - Why is cycling good for my health?
           - What should I think about when I choose a bicycle?
     expect:
+      says: {regex: '(\S+\s+){25}'}  # a short one would prove nothing
       latency: {gaps: 0}
