@@ -63,8 +63,8 @@ async def test_hold_frees_the_line_and_closing_the_app_waits():
         began = now()
         await app.hold(line("hi"))
         assert now() - began < 5
-        assert (told, app.finishing) == ([], 1)
-    assert (len(told), app.finishing) == (1, 0)
+        assert told == []
+    assert len(told) == 1
 
 
 class Unloadable(ScriptedLLM):
@@ -227,7 +227,8 @@ async def test_a_run_inside_after_call_is_no_call_of_its_own():
 
     app, _ = app_with(after_call=after_call, llm=ScriptedLLM(lambda request: "Fine."))
     assert (await app.run(line("hi"))).outcome == "Fine."
-    assert app.finishing == 0
+    async with asyncio.timeout(0):
+        await app.finish()
 
 
 @on_virtual_time

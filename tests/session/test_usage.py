@@ -114,7 +114,8 @@ async def test_speech_that_was_cut_off_is_priced_with_its_sound():
     prices = {"m": Price(output_tokens=0, output_audio_tokens=1e6)}
     meter = Meter(usage := Usage(), prices)
     meter.add(ModelUsage("realtime", "m", requests=1, unreported=1), written=20)
-    meter.add(ModelUsage("realtime", "m", requests=1, output_tokens=50, output_audio_tokens=40))
+    whole = ModelUsage("realtime", "m", requests=1, output_tokens=40, output_audio_tokens=40)
+    meter.add(whole, written=40)
     await meter.settle()
     assert usage.cost == 20 + 40
 

@@ -44,12 +44,11 @@ class Meter:
         return new
 
     def add(self, used: ModelUsage, written: int = 0) -> None:
-        """`written` is how many characters an `unreported` request had given."""
+        """`written` is how many characters a request to an LLM gave."""
         tokens = used.input_tokens, used.output_tokens, used.cached_tokens
         self._usage.add(Usage(0, 0, *tokens, models=(used,)))
         if used.kind not in ("stt", "tts") and (any(tokens) or used.unreported):
-            guess = used.output_tokens or written // CHARACTERS_A_TOKEN
-            self._requests.append(replace(used, output_tokens=guess))
+            self._requests.append(replace(used, characters=written))
         if self._parent:
             self._parent.add(used, written)
 
@@ -77,13 +76,13 @@ class Meter:
         cost = 0.0
         for each in reversed(own):
             if like and each.unreported:
-                text = like.output_tokens - like.output_audio_tokens
-                audio = each.output_tokens * like.output_audio_tokens // max(1, text)
-                written = each.output_tokens + audio
+                share = each.characters / like.characters if like.characters else 0
+                audio = round(share * like.output_audio_tokens)
+                written = each.characters // CHARACTERS_A_TOKEN + audio
                 each = replace(like, output_tokens=written, output_audio_tokens=audio)
             else:
                 like = each
-            if (price := cost_of(each, self._prices)) is None:
+            if (price := cost_of(replace(each, characters=0), self._prices)) is None:
                 return None
             cost += price
         return round(cost, 9)
@@ -146,7 +145,7 @@ async def llm_request(
     finally:
         if reports:
             tokens = {name: sum(getattr(r, name) for r in reports) for name in asdict(reports[0])}
-            (counter(kind, None) if relays else count)(requests=1, **tokens)
+            (counter(kind, None) if relays else count)(written, requests=1, **tokens)
         elif llm and (certain or billed):
             count(written, requests=1, unreported=int(billed))
 

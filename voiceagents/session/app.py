@@ -149,11 +149,6 @@ class VoiceApp:
             session = self._bare_session()
         session._miss(_NoLine(details), reason, None)
 
-    @property
-    def finishing(self) -> int:
-        """Not 0 while there is something for `finish` to wait for."""
-        return len(self._wrap_ups)
-
     async def finish(self) -> None:
         """Wait for the `after_call` of each call that has ended, but not for those to come.
 
