@@ -9,13 +9,15 @@ TICK = 0.2  # seconds
 PING_EVERY = 10
 PATIENCE = 3  # for an answer while the agent speaks, on top of what the last answer took
 MOST_LAG = 5
+IN_HAND = 1  # of speech that a caller has been sent ahead of time, at the least
 
 
 class Heartbeat:
     """Any message from the caller is a sign of life, and a line that gives none is pinged.
 
     While the agent speaks, a line is `stalled` within about a second, because whatever is played
-    from then on would count as heard. It is `dead` only after `dead_seconds`.
+    from then on would count as heard. `stalled` is told how many seconds have already been played
+    in vain. The line is `dead` only after `dead_seconds`.
     """
 
     def __init__(
@@ -23,7 +25,7 @@ class Heartbeat:
         dead_seconds: float,
         *,
         ping: Callable[[], None],
-        stalled: Callable[[bool], None],
+        stalled: Callable[[bool, float], None],
         dead: Callable[[], None],
     ) -> None:
         self._most_quiet = dead_seconds / TICK
@@ -41,7 +43,7 @@ class Heartbeat:
             self._lag, self._asked_at = min(self._now - self._asked_at, MOST_LAG), None
         if self._stalled:
             self._stalled = False
-            self._on_stalled(False)
+            self._on_stalled(False, 0)
 
     def speaking(self) -> None:
         self._spoke_at = self._now
@@ -60,7 +62,8 @@ class Heartbeat:
                 return self._on_dead()
             if speaking and not self._stalled:
                 self._stalled = True
-                self._on_stalled(True)
+                # A caller who is always this late only reads slowly, and has lost nothing.
+                self._on_stalled(True, (quiet - IN_HAND) * TICK if self._lag < MOST_LAG else 0)
         if now - self._pinged_at >= PING_EVERY:  # this is how a page knows that we are still here
             self._ask()
         self._timer = self._loop.call_later(TICK, self._tick)

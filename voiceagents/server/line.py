@@ -218,9 +218,9 @@ class Line(Transport):
     ) -> AsyncIterator[Callable[[], None]]:
         """Gives what to call at each sign of life, and times out when the line is dead."""
 
-        def stalled(on: bool) -> None:
+        def stalled(on: bool, unheard: float) -> None:
             if outbox is self._outbox:
-                self._away("stalled", on)
+                self._away("stalled", on, unheard)
 
         if not (ping := self._pinger(socket)):
             yield lambda: None
@@ -247,12 +247,12 @@ class Line(Transport):
         self._has_spoken = True
         self._inputs.put(item)
 
-    def _away(self, reason: str, on: bool) -> None:
+    def _away(self, reason: str, on: bool, unheard: float = 0.0) -> None:
         """The agent's speech waits while there is any reason to think that it goes unheard."""
         before = bool(self._absences)
         (self._absences.add if on else self._absences.discard)(reason)
         if bool(self._absences) != before:
-            self._inputs.put(Away(on))
+            self._inputs.put(Away(on, unheard))
 
     def _write(self, item: bytes | str) -> None:
         if self._outbox.unsent > self._limits.unsent_bytes:

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from bisect import bisect
 from collections import deque
 from collections.abc import AsyncIterator, Iterator
 from difflib import SequenceMatcher
@@ -122,6 +123,7 @@ class Script:
         self._timings: deque[Word] = deque()
         self._timed_until = 0.0
         self._credit = 0  # letters that timings have passed, less those of the heard text
+        self._marks = [(0.0, 0)]  # seconds, and how much of the text had been heard by then
 
     def write(self, text: str) -> None:
         self.text += text
@@ -131,7 +133,10 @@ class Script:
         self._timings.append(word)
 
     def advance(self, seconds: float) -> str:
-        """The words newly heard by this point: those that are at least half played."""
+        """The words first heard by this point: those that are at least half played.
+
+        After a step back, `heard` shrinks and grows again, and no word is returned twice.
+        """
         while self._timings and self._timings[0].start + self._timings[0].end <= 2 * seconds:
             word = self._timings.popleft()
             self._credit += length(word.text)
@@ -141,11 +146,16 @@ class Script:
         while self._unheard and length(self._unheard[0]) / 2 <= self._credit + untimed:
             self._credit -= length(self._unheard[0])
             new += self._unheard.popleft()
-        self.heard += new
+        if new:
+            self._marks.append((seconds, self._marks[-1][1] + len(new)))
+        passed = bisect(self._marks, seconds, key=lambda mark: mark[0])
+        self.heard = self.text[: self._marks[passed - 1][1]]
         return new
 
     def finish(self) -> str:
         """Everything written so far has been heard."""
         new, self.heard = "".join(self._unheard), self.text
         self._unheard.clear()
+        if new:
+            self._marks = [(0.0, len(self.text))]
         return new

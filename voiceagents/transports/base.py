@@ -39,6 +39,8 @@ class Away:
     """While `on`, nobody is listening, so the agent's speech waits."""
 
     on: bool
+    unheard: float = 0.0
+    """Seconds of speech that were lost before this was known. They are played again, up to two."""
 
 
 @dataclass(frozen=True, slots=True)
