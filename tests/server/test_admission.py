@@ -10,12 +10,13 @@ import pytest
 
 from tests.support.web import FakeSocket
 from voiceagents import Agent, CallDetails, Fallback, ServerLimits, VoiceApp, asgi_app, tool
+from voiceagents.models.registry import ModelPool
 from voiceagents.models.worker import Worker
 from voiceagents.server import admission, machine
 from voiceagents.server.machine import Machine, Usage, usable_cores
 from voiceagents.server.refusals import Refused
 from voiceagents.session.observer import Observer
-from voiceagents.testing import ScriptedLLM, call_tool, on_virtual_time
+from voiceagents.testing import ScriptedLLM, SimulatedTTS, call_tool, on_virtual_time
 
 MEASURES_LOAD = True
 
@@ -78,6 +79,7 @@ def world(monkeypatch):
     async def running(after_call=None, admits=True, tools=(), observers=(), **facts):
         self = World(**facts)
         monkeypatch.setattr(admission, "Machine", lambda: self)
+        monkeypatch.setattr(ModelPool, "text_only", False)  # its callers type, but stand for voices
         monkeypatch.setattr(Worker, "in_use", lambda: [self])
         silent = dict.fromkeys(["vad", "stt", "tts", "turn_detector"])
         options = {"after_call": after_call, "observers": observers, **silent}
@@ -227,6 +229,22 @@ class Embedded(ScriptedLLM):
         await self.worker.run(int)
 
 
+async def first_capacity(monkeypatch, **models):
+    idle = SimpleNamespace(cores=2, slowness=1, read=lambda: Usage(0, 0, 2))
+    monkeypatch.setattr(admission, "Machine", lambda: idle)
+    app = VoiceApp(Agent(), **dict.fromkeys(["vad", "stt", "tts", "turn_detector"]) | models)
+    await app.load()
+    (measure := admission.Admission(app, lambda: 0)).start()
+    measure.stop()
+    return measure.capacity
+
+
+@on_virtual_time
+async def test_calls_with_no_sound_are_not_taken_to_cost_what_voices_do(monkeypatch):
+    assert await first_capacity(monkeypatch, llm=ScriptedLLM({})) > ServerLimits.calls
+    assert await first_capacity(monkeypatch, llm=ScriptedLLM({}), tts=SimulatedTTS()) < 100
+
+
 @pytest.mark.parametrize(
     ("llm", "hosted"),
     [
@@ -237,13 +255,7 @@ class Embedded(ScriptedLLM):
 )
 @on_virtual_time
 async def test_a_spare_model_or_a_workers_light_jobs_keep_nobody_out(monkeypatch, llm, hosted):
-    fast = SimpleNamespace(cores=2, slowness=1, read=lambda: Usage(0, 0, 2))
-    monkeypatch.setattr(admission, "Machine", lambda: fast)
-    app = VoiceApp(Agent(), llm=llm(), **dict.fromkeys(["vad", "stt", "tts", "turn_detector"]))
-    await app.load()
-    (measure := admission.Admission(app, lambda: 0)).start()
-    assert (measure.capacity >= 75) == hosted
-    measure.stop()
+    assert (await first_capacity(monkeypatch, llm=llm()) >= 75) == hosted
 
 
 @on_virtual_time

@@ -91,6 +91,11 @@ class ModelPool:
         self._variants = Variants()
         self._alone: dict[str, Fallback] = {}
 
+    @property
+    def text_only(self) -> bool:
+        """No model that has been loaded hears or speaks."""
+        return not any(isinstance(each, STT | TTS | Realtime) for each in self._loaded.values())
+
     async def in_language(self, model: Model | None, language: str | None) -> Any:
         """What a loaded recogniser or voice offers for that language, loaded too."""
         if language and isinstance(model, STT | TTS):

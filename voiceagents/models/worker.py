@@ -117,8 +117,8 @@ class Worker:
                     "Take fewer calls in this process, or use a smaller model."
                 )
             rank = (lambda: Urgency.BACKGROUND) if background else urgency.get()
-            self._waiting[future] = _Job(job, rank, time.monotonic())
-        if rank() < Urgency.BACKGROUND:
+            self._waiting[future] = queued = _Job(job, rank, time.monotonic())
+        if queued.urgency() < Urgency.BACKGROUND:
             _in_use.get().add(self)
         self._threads.submit(self._run_most_urgent)
         self.jobs.add(future)

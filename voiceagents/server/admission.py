@@ -32,6 +32,7 @@ QUIET_AFTER = 30.0  # without a word from the caller
 QUICKEST_ANSWER = 0.6  # what an answer takes besides the embedded models' work
 
 CALL_COST = 0.0093  # cores for one call, on a machine whose `slowness` is 1
+TEXT_CALL_COST = 0.002  # for one with no sound
 BUSIEST = 0.75  # of the processor: the rest is for turns that end together
 QUEUEING = 0.125  # how much longer the average answer may take for waiting on embedded models
 QUIET_SHARE = 0.25  # of a talking call's claim on embedded models, for a quiet one
@@ -57,15 +58,15 @@ class _ProcessorCost:
     It counts in cores of a machine whose `slowness` is 1.
     """
 
-    def __init__(self) -> None:
-        self._cost = CALL_COST
+    def __init__(self, guess: float = CALL_COST) -> None:
+        self._guess = self._cost = guess
         self._used = 0.0
         self._calls = 0.0  # averaged like `_used`, so a call counts only as far as it has shown
 
     def add(self, seconds: float, used: float, calls: int, unproven: int) -> None:
         self._used = _towards(self._used, used if calls else 0.0, seconds / RECENT)
         self._calls = _towards(self._calls, calls, seconds / RECENT)
-        self._cost = _towards(self._cost, CALL_COST, seconds / FORGET)
+        self._cost = _towards(self._cost, self._guess, seconds / FORGET)
         # A few calls cost far more each than many do, and new ones less than they will.
         if (proven := min(self._calls, calls - unproven)) >= 1:
             seen = self._used / self._calls
@@ -185,6 +186,8 @@ class Admission:
         if self._timer:
             return
         self._app.options["observers"] = [*self._app.options.get("observers", ()), self._observe]
+        guess = TEXT_CALL_COST if self._app.shared.pool.text_only else CALL_COST
+        self._loop_cost, self._process_cost = _ProcessorCost(guess), _ProcessorCost(guess)
         self._cores = self._machine.read().available
         self._tick(asyncio.get_running_loop().time() - TICK)
 
