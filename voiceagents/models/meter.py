@@ -64,9 +64,10 @@ class Meter:
         self._usage.models = tuple(replace(m, cost=costs.get(m.key)) for m in self._usage.models)
 
     def _cost(self, total: ModelUsage, requests: list[ModelUsage]) -> float | None:
-        own = [each for each in requests if each.key == total.key]
         if total.kind in ("stt", "tts"):
-            own = [total] if total.audio_seconds or total.characters else []
+            price = cost_of(total, self._prices) if total.audio_seconds or total.characters else 0.0
+            return price and round(price, 9)
+        own = [each for each in requests if each.key == total.key]
         # A vendor bills a request that was cut off, but tells its tokens only at the end. It is
         # taken to have read as much as the next that was reported, or else as the last.
         like = next((each for each in reversed(own) if not each.unreported), None)
