@@ -70,6 +70,8 @@ async def hear(plugin, ours):
         await asyncio.sleep(0.05)
         began = time.perf_counter()
         stream.push(SAID) if ours else stream.push_frame(their_frame(SAID))
+        if plugin.capabilities.manual_flush:
+            stream.flush()
         reading.add_done_callback(lambda _: done.append(time.perf_counter()))
         await reading
     return done[0] - began

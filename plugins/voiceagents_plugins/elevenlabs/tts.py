@@ -1,12 +1,22 @@
 """ElevenLabs' settings, and the address that they make."""
 
+import asyncio
 import re
-from collections.abc import Mapping
+from collections.abc import AsyncGenerator, Mapping
+from contextlib import suppress
 from typing import Any
 from urllib.parse import quote, urlencode
 
 from voiceagents import ConfigError
-from voiceagents.toolkit import TIMEOUT, SocketTTS, TTSContext, bare, credentials
+from voiceagents.toolkit import (
+    TIMEOUT,
+    Link,
+    ServiceError,
+    SocketTTS,
+    TTSContext,
+    bare,
+    credentials,
+)
 from voiceagents_plugins.elevenlabs.contexts import Dialogue, Speech
 from voiceagents_plugins.elevenlabs.service import ElevenLabs
 
@@ -14,6 +24,7 @@ URL = "wss://api.elevenlabs.io"
 MODEL = "eleven_flash_v2_5"
 VOICE = "hpp4J3VqNfWAUOO0d1Us"  # a stock voice, which every account has
 LONGEST_IDLE = 180  # seconds, the most that it allows
+TRIAL = 1.0  # seconds for which loading waits for a refusal
 
 _VOICE_ID = re.compile(r"[A-Za-z0-9]{20}")
 _DIALOGUE_MODEL = re.compile(r"eleven_v\d")
@@ -55,12 +66,36 @@ class TTS(SocketTTS):
         self._opening = {"voice_settings": manner} if manner else {}
         self._extra_query = dict(extra_query or {})
         self._settings = (*credentials("ElevenLabs", URL, base_url, api_key), timeout)
+        self._tried = False
         chosen = language or "language_code" in self._extra_query
         super().__init__(self._service(), follows_call=not chosen)
 
     def _speak_in(self, language: str) -> None:
         super()._speak_in(language)
         self.connect_to(self._service())
+
+    async def load(self) -> None:
+        await super().load()
+        if not self._tried:
+            try:
+                async for _ in self._pool.run(self._say_nothing):
+                    pass
+            except ServiceError as error:
+                if not error.passing:
+                    raise
+            self._tried = True
+
+    async def _say_nothing(self, link: Link) -> AsyncGenerator[None, None]:
+        """A wrong key or voice gets through the handshake. An empty context shows it, for free."""
+        context = self.context()
+        for message in (*context.begin(), context.end()):
+            link.send(message)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(TRIAL):
+                while not (context.owns(reply := await link.receive()) and context.is_last(reply)):
+                    pass
+        link.reusable = True
+        yield
 
     def context(self) -> TTSContext:
         return Dialogue(self._opening, self._voice) if self._dialogue else Speech(self._opening)

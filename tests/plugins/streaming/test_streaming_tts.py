@@ -273,14 +273,16 @@ async def test_many_interruptions_never_fill_a_connection_with_contexts(server, 
         async with aclosing(tts.synthesize(TEXT)) as frames:
             await anext(frames)
     assert await spoken(tts, TEXT) == TEXT
-    assert len(server.openings) == 9  # none had to be tried again
+    assert (
+        len(server.openings) == 1 + 9
+    )  # after the empty one at loading, none had to be tried again
 
 
 @only(ELEVENLABS)
 async def test_elevenlabs_wrong_key_and_spent_quota_are_explained_and_not_retried(server, tts):
     async with aclosing(server.tts(api_key="wrong")) as stranger:
         with pytest.raises(ModelError, match=r"Invalid API key.*api_key="):
-            await spoken(stranger, TEXT)
+            await stranger.load()
     server.errors.append("quota_exceeded")
     with pytest.raises(ModelError, match="credit"):
         await spoken(tts, TEXT)
@@ -401,6 +403,8 @@ async def test_a_speech_that_openai_cuts_short_is_an_error(server, tts):
         ("Write to jo@acme.com today.", "Write to jo at acme dot com today."),
         ("Your favourite e-mail.", "Your favorite email."),
         ("I am sure it is not late, and we will call.", "I'm sure it isn't late, and we'll call."),
+        ("Do you not have one? What does it cost?", "Don't you have one? What's it cost?"),
+        ("OK, all right.", "Okay, alright."),
         ("Do not worry. It has been sent.", "Don’t worry. It’s been sent."),
         ("We cannot, and I will not. Let us see.", "We can't, and I won't. Let's see."),
         ("I'd have thought they're going to.", "I would've thought they are gonna."),
