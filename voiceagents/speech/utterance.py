@@ -20,6 +20,7 @@ from voiceagents.turns.cues import QUESTION_MARKS
 AHEAD = 4.0  # with this much audio unplayed no more text goes to TTS, as it may never be heard
 MOST_AHEAD = 120.0  # and with this much no more audio is taken
 LAST_WORDS = 1.5  # speech over this much of the end may be an answer, and not a backchannel
+MOST_REWIND = 2  # this much of what was played can be played again
 
 Voice = Callable[[AsyncIterator[str]], AsyncIterator[AudioFrame | Word]]
 
@@ -50,6 +51,7 @@ class Utterance:
         self.on_start: Callable[[], None] = lambda: None
         self._pieces = Channel[str]()
         self._unplayed = bytearray()
+        self._behind = bytearray()
         self._moved = asyncio.Event()
 
     @property
@@ -155,10 +157,21 @@ class Utterance:
         if not self.sample_rate:
             self._caption(self.script.finish())
         elif samples:
+            self._behind += self._unplayed[: 2 * samples]
+            del self._behind[: -2 * MOST_REWIND * self.sample_rate]
             del self._unplayed[: 2 * samples]
             self.played += samples
             self._moved.set()
             self._caption(self.script.advance(self.played / self.sample_rate))
+
+    def rewind(self, seconds: float) -> None:
+        """The last `seconds` that were played did not reach the caller."""
+        if (rate := self.sample_rate) and (lost := 2 * round(seconds * rate)):
+            again = self._behind[-lost:]
+            del self._behind[-lost:]
+            self._unplayed[:0] = again
+            self.played -= len(again) // 2
+            self.script.advance(self.played / rate)
 
     def end(self, ending: Ending) -> None:
         if self.ending:
@@ -167,6 +180,7 @@ class Utterance:
         if self.ending is Ending.PLAYED:
             self._caption(self.script.finish())
         self._unplayed.clear()
+        self._behind.clear()
         self.on_start = lambda: None
         self._moved.set()
         self._pieces.close()
