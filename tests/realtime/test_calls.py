@@ -333,6 +333,61 @@ async def test_with_a_cascade_behind_it_a_model_may_be_down_at_the_start():
 
 
 @on_virtual_time
+async def test_only_the_first_load_waits_for_a_model_that_is_down():
+    class Down(ScriptedRealtime):
+        tries = 0
+
+        async def load(self):
+            self.tries += 1
+            raise ModelError("Down.")
+
+    async with VoiceApp(Agent(), realtime=(model := Down({})), llm=ScriptedLLM({})) as app:
+        for _ in range(2):
+            async with Simulation(app) as call:
+                await call.session.handoff(Agent())
+    assert model.tries == 1
+
+
+@on_virtual_time
+async def test_a_cascades_reply_that_was_cut_off_is_not_taken_for_the_models_own():
+    model = ScriptedRealtime({"story": [60.0], "again": "Right."})
+    llm, limits = ScriptedLLM({"story": STORY, "stop": "Yes."}), Limits(first_sound=5, idle=100)
+    async with Simulation(Agent(), realtime=model, llm=llm, limits=limits) as call:
+        await call.say("a story")
+        await call.until_speaking()
+        await call.pause(1.3)
+        await call.ask("stop now")
+        await call.pause(31)
+        await call.ask("again")
+    assert call.transcript[1] == ("assistant", "One two three four five")
+    assert held(model) == call.transcript[:-1]
+
+
+@both_kinds
+@pytest.mark.parametrize("at", [0.6, 1.0, 2.0, 4.0])
+@on_virtual_time
+async def test_a_write_runs_at_most_once_whenever_the_connection_drops(edits, at):
+    paid = []
+
+    async def pay():
+        paid.append(5)
+        await asyncio.sleep(3)
+
+    def respond(request):
+        called = any(isinstance(item, ToolResult) for item in request.chat)
+        return "Done." if called else ["Paying now.", 0.3, call_tool("pay"), 0.2, " "]
+
+    model = ScriptedRealtime(respond, edits=edits)
+    async with Simulation(Agent(tools=pay), realtime=model) as call:
+        await call.say("pay")
+        asyncio.get_running_loop().call_later(at, model.drop)
+        await call.until_done()
+        broke_off = [error.source for error in call.errors] == ["realtime"]
+    assert broke_off == (at == 1.0)
+    assert (paid, call.transcript[-1][1]) == (([], Agent.apology) if broke_off else ([5], "Done."))
+
+
+@on_virtual_time
 async def test_a_second_provider_hears_the_turn_that_the_first_failed():
     first, second = ScriptedRealtime({"": ModelError("down")}), ScriptedRealtime({"Zoe": "Hi."})
     async with Simulation(Agent(), realtime=Fallback([first, second]), stt=Mishearing()) as call:
@@ -388,9 +443,14 @@ async def test_guardrails_that_a_skill_brings_in_mid_call_are_honoured_by_a_casc
 
 
 @both_kinds
+@pytest.mark.parametrize("hooked", [False, True], ids=["no hook", "a hook that fails"])
 @on_virtual_time
-async def test_a_secret_never_reaches_the_provider_even_when_it_is_said_again(edits):
+async def test_a_secret_never_reaches_the_provider_even_when_it_is_said_again(edits, hooked):
     given = []
+
+    def hook(ctx, chat, message):
+        if "told" in message.text:
+            raise OSError("down")
 
     async def take_pin(ctx):
         given.append(await ctx.run_task(GetDigits(4, secret=True)))
@@ -400,7 +460,8 @@ async def test_a_secret_never_reaches_the_provider_even_when_it_is_said_again(ed
         return "Thanks." if called else call_tool("take_pin")
 
     model = ScriptedRealtime(respond, edits=edits)
-    async with Simulation(Agent(tools=take_pin), realtime=model) as call:
+    agent = Agent(tools=take_pin, **{"on_user_turn_completed": hook} if hooked else {})
+    async with Simulation(agent, realtime=model) as call:
         await call.ask("unlock it")
         await call.ask("4 7 1 9")
         await call.pause(4)
@@ -408,6 +469,7 @@ async def test_a_secret_never_reaches_the_provider_even_when_it_is_said_again(ed
         await call.pause(4)
         await call.ask("as I told you it is 4 7 1 9")
         await call.ask("good bye")
+        assert len(call.errors) == hooked
     assert given == ["4719"]
     assert [word for word in heard(model).split() if word != "yes"] == [
         "unlock",

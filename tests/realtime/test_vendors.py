@@ -20,6 +20,7 @@ from voiceagents import (
     ChatRequest,
     ConfigError,
     ModelError,
+    TokenUsage,
     ToolCall,
     ToolResult,
     Truncated,
@@ -99,11 +100,13 @@ async def test_the_conformance_check_catches_a_model_that_does_not_forget(monkey
             await check_realtime(model, speech("hello bye"), "bye", timeout=10)
 
 
-def test_the_names_find_the_models_and_a_full_duplex_one_is_refused():
+def test_the_names_find_the_models_and_those_that_cannot_serve_are_refused():
     assert create("realtime", "openai:gpt-realtime-2.1-mini").model == "gpt-realtime-2.1-mini"
     assert create("realtime", "gemini").model == "gemini-3.8-live"
     with pytest.raises(ConfigError, match="takes its own turns"):
         create("realtime", "openai:gpt-live-1")
+    with pytest.raises(ConfigError, match="ignores the schemas"):
+        create("realtime", "gemini:gemini-2.5-flash-native-audio-preview-12-2025")
 
 
 @each_vendor
@@ -246,6 +249,45 @@ async def test_openai_cuts_the_message_that_was_playing(saying, heard, seconds, 
         await ask(call, "hello", said(heard), "stop")
     assert [words for role, words in server.asked[-1] if role == "assistant"] == items
     assert len(server.peers) == 1
+
+
+async def test_a_draft_dropped_before_openai_created_its_response_is_still_cancelled():
+    async with talking("openai") as (server, call):
+        await ask(call, "hello")
+        server.slow_start, server.pace = 0.1, 0.02
+        draft = asyncio.create_task(ask(call, "story"))
+        await asyncio.sleep(0)
+        draft.cancel()
+        assert text(await ask(call, "stop")) == "I heard stop."
+    (peer,) = server.peers
+    assert any(each.get("response_id") for each in peer.received if "cancel" in each["type"])
+
+
+@pytest.mark.parametrize("reply", ["It is snowing.", ""])
+async def test_geminis_late_end_of_a_tool_call_is_not_taken_for_an_empty_reply(reply, monkeypatch):
+    monkeypatch.setattr(gemini_live.connection, "SECOND_START", 5.0 if reply else 0.1)
+    async with talking("gemini") as (server, call):
+        asked = ChatMessage("user", "the weather")
+        outputs = [
+            each async for each in call.respond(ChatRequest(ChatContext([asked]), (WEATHER,)))
+        ]
+        (made,) = (each for each in outputs if isinstance(each, ToolCall))
+        server.peers[0].end_owed, server.delay = bool(reply), 0.3 * bool(reply)
+        server.sayings.append(reply)
+        chat = ChatContext([asked, made, ToolResult(made.id, made.name, "snow")])
+        outputs = [each async for each in call.respond(ChatRequest(chat, (WEATHER,)))]
+    kinds = [type(each) for each in outputs if not isinstance(each, str)]
+    assert text(outputs) == reply and len(server.peers) == 1
+    assert kinds[:3] == [AudioFrame] * 3 or not reply
+    assert kinds.count(TokenUsage) == 1 + bool(reply)
+
+
+async def test_gemini_does_not_wait_for_sound_that_nobody_plays():
+    async with serving("gemini") as (server, model), asyncio.timeout(20):
+        server.playback = 100.0
+        request = ChatRequest(ChatContext([ChatMessage("user", "story")]))
+        outputs = [output async for output in model.generate(request)]
+    assert text(outputs) == STORY and isinstance(outputs[-1], TokenUsage)
 
 
 async def test_an_edit_that_openai_refuses_is_made_good_by_a_new_session():

@@ -12,6 +12,7 @@ import re
 import ssl
 import tempfile
 import uuid
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -88,6 +89,7 @@ class Speaking:
 class OpenAIServer(Speaking, RealtimeServer):
     """A request to read aloud, outside the conversation, is left to `RealtimeServer`."""
 
+    slow_start = 0.0  # seconds until a response exists, and so can be cancelled
     events = EVENTS | {
         "input_audio_buffer.clear": rt.InputAudioBufferClearEvent,
         "conversation.item.create": rt.ConversationItemCreateEvent,
@@ -182,11 +184,12 @@ class OpenAIServer(Speaking, RealtimeServer):
         assert not peer.responding, "the conversation already has an active response"
         if self.errors:
             return await _error(peer, event, self.errors.pop(0))
-        peer.cancelled = False
+        peer.cancelled, peer.response_id = False, None
         self.begin(peer, self._respond(peer))
 
     async def _response_cancel(self, peer, event):
-        if not peer.responding:
+        created = peer.responding and peer.response_id
+        if not created or event.response_id not in (None, created):
             return await _error(peer, event, "response_cancel_not_active")
         peer.cancelled = True
 
@@ -194,6 +197,8 @@ class OpenAIServer(Speaking, RealtimeServer):
         session, response = peer.session, {"id": _new_id(), "output": []}
         items = [(each["role"], each["text"]) for each in peer.items.values()]
         text, call = self.choose(session.get("instructions", ""), items, session.get("tools"))
+        await asyncio.sleep(self.slow_start)
+        peer.response_id = response["id"]
         await _send(peer, rt.ResponseCreatedEvent, "response.created", response=response)
         await asyncio.sleep(self.delay)
         for message in filter(None, text.split("|")):  # a preamble is a message of its own
@@ -284,7 +289,8 @@ class GeminiServer(Speaking, Loopback):
     async def greet(self, peer):
         assert peer.socket.request.path.endswith(".GenerativeService.BidiGenerateContent")
         peer.setup, peer.items, peer.responding, peer.awaited = None, [], None, None
-        peer.seeded = peer.active = False
+        peer.seeded = peer.active = peer.end_owed = False
+        peer.playing = None
         if (key := peer.headers.get("x-goog-api-key")) != KEY:
             await peer.socket.close(1007, f"API key not valid: {key}")
 
@@ -300,6 +306,8 @@ class GeminiServer(Speaking, Loopback):
         if not peer.setup:
             assert gt.RealtimeInputConfig(**turns).automatic_activity_detection.disabled
             return await self._set_up(peer, sent.setup)
+        if peer.playing and sent.client_content:
+            return peer.playing.set()
         assert not peer.responding, "a message interrupted the response"
         assert peer.seeded or sent.client_content, "the opening history comes first"
         assert bool(sent.tool_response) == bool(peer.awaited), "a blocking call was cancelled"
@@ -355,6 +363,10 @@ class GeminiServer(Speaking, Loopback):
 
         if self.errors:
             return await peer.socket.close(*self.errors.pop(0))
+        if peer.end_owed:  # some models mark an end after a tool call, which may cross its result
+            peer.end_owed = False
+            await send(generation_complete=True)
+            await self._end(peer, {})
         setup, thinks = peer.setup, "thinking" in peer.setup.model
         rules = setup.system_instruction.parts[0].text if setup.system_instruction else ""
         text, call = self.choose(rules, list(peer.items), setup.tools)
@@ -381,7 +393,12 @@ class GeminiServer(Speaking, Loopback):
         if late:
             await send(output_transcription={"text": late})
         if not call:
-            await asyncio.sleep(self.playback * len(words) * WORD_SAMPLES / RATE)
+            peer.playing = asyncio.Event()
+            with suppress(TimeoutError):
+                seconds = self.playback * len(words) * WORD_SAMPLES / RATE
+                await asyncio.wait_for(peer.playing.wait(), seconds)
+                await send(interrupted=True)
+            peer.playing = None
             await self._end(peer, {"interaction_status": "IDLE"} if thinks else {})
 
     async def _end(self, peer, status):

@@ -295,7 +295,8 @@ class Conversation:
         for item in self._held:
             if item.cut and (heard := item.cut()):
                 item.cut, said = None, ChatMessage("assistant", heard[0])
-                if item.key != _key(said):
+                # If another model answered in its place, none of this reply was heard.
+                if item.key != _key(said) and item.text.lstrip().startswith(said.text.strip()):
                     item.content, item.unfinished, cuts[item] = said, False, heard[1]
         return cuts
 

@@ -40,6 +40,7 @@ FAILOVERS: dict[Kind, Callable[[Providers], Model]] = {
     "realtime": FailoverRealtime,
 }
 BACKED_TIMEOUT = 3.0  # seconds with no output after which a cascade answers for a realtime model
+MOST_BACKED = 32  # such models that are remembered, as an app may make one for each call
 
 logger = logging.getLogger("voiceagents")
 
@@ -89,7 +90,7 @@ class ModelPool:
         self._failovers = weakref.WeakKeyDictionary[Fallback, Model]()
         self._locks: defaultdict[object, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._variants = Variants()
-        self._alone: dict[str, Fallback] = {}
+        self._alone: dict[str | int, Fallback] = {}  # so that calls share its health
 
     @property
     def text_only(self) -> bool:
@@ -131,8 +132,9 @@ class ModelPool:
     async def backed(self, spec: Model | Fallback | str) -> Any:
         """A realtime model with a cascade behind it, so that it may be down, even at the start."""
         if not isinstance(policy := spec, Fallback):
-            policy = Fallback([policy], timeout=BACKED_TIMEOUT)
-            policy = self._alone.setdefault(spec, policy) if isinstance(spec, str) else policy
+            key = spec if isinstance(spec, str) else id(spec)
+            policy = self._alone.pop(key, None) or Fallback([policy], timeout=BACKED_TIMEOUT)
+            self._alone = dict([*self._alone.items(), (key, policy)][-MOST_BACKED:])
         return await self._failover("realtime", policy, needed=False)
 
     async def _failover(self, kind: Kind, policy: Fallback, *, needed: bool = True) -> Model:

@@ -24,15 +24,18 @@ RATE = 24_000
 # In seconds.
 LATE_WORDS = 0.2  # by which the transcript may trail the sound
 HEARTBEAT = 1.0  # between signs of life, while Gemini waits for its sound to have been played
+SECOND_START = 1.5  # for a reply to begin, after an end that may be that of the one before it
 
 _FINE = (None, "TURN_COMPLETE_REASON_UNSPECIFIED", "NEED_MORE_INPUT")
 
 
 class Connection(RealtimeConnection):
-    def __init__(self, service: Service, link: Link, thinks: bool) -> None:
+    def __init__(self, service: Service, link: Link, *, thinks: bool, spoken: bool) -> None:
         self._service = service
         self._link = link
         self._thinks = thinks  # it may speak again after what looks like an end
+        self._spoken = spoken
+        self._ended = True  # Gemini has marked the end of its last response
         self._unsent: list[RealtimeItem] = []
         self._seeded = False  # it has had its opening history
         self._hearing = False  # an activity is open
@@ -97,7 +100,10 @@ class Connection(RealtimeConnection):
     # Responses.
 
     async def respond(self, reply: RealtimeItem) -> AsyncIterator[RealtimeOutput]:
-        link, reading = self._link, _Reading(self._thinks)
+        link = self._link
+        # Some models mark an end after their tool calls, and a quick result can cross it.
+        ended = any(m.server_content and m.server_content.turn_complete for m in link.inbox)
+        reading = _Reading(self._thinks, end_owed=not (self._ended or ended))
         earlier = [_usage(each.usage_metadata) for each in link.inbox if each.usage_metadata]
         link.inbox.clear()
         self._ask()
@@ -108,7 +114,11 @@ class Connection(RealtimeConnection):
                     async with asyncio.timeout(reading.patience):
                         message = await link.receive()
                 except TimeoutError:
-                    yield reading.lull()
+                    output = reading.lull()
+                    if isinstance(output, SoundEnded) and not (self._spoken or reading.over):
+                        # Any message ends its wait for sound that nobody is playing.
+                        self._send("client_content", turn_complete=False)
+                    yield output
                     continue
                 except ModelError:
                     if reading.generated:  # all of it has come
@@ -121,7 +131,8 @@ class Connection(RealtimeConnection):
                     yield output
                 if reading.generated:
                     link.expect(self._service.timeout + reading.seconds)
-            for usage in (*earlier[-1:], *reading.usage):
+            self._ended = reading.ended
+            for usage in (*earlier[-1:], *reading.usage.values()):
                 yield usage
             reading.check()
         finally:
@@ -133,12 +144,15 @@ class Connection(RealtimeConnection):
 class _Reading:
     """One response. Gemini ends it only when its sound would have been played."""
 
-    def __init__(self, thinks: bool) -> None:
+    def __init__(self, thinks: bool, *, end_owed: bool) -> None:
         self.over = False
+        self.ended = False  # by Gemini's own mark
         self.generated = False
         self.seconds = 0.0
-        self.usage: list[TokenUsage] = []
+        self.usage: dict[bool, TokenUsage] = {}  # the last before a doubtful end, and since
         self._thinks = thinks
+        self._end_owed = end_owed
+        self._began = False
         self._called = False
         self._sound_ended = False
         self._reason: str | None = None
@@ -147,23 +161,33 @@ class _Reading:
     def patience(self) -> float | None:
         if self._sound_ended:
             return HEARTBEAT
+        if self.ended:
+            return SECOND_START
         return LATE_WORDS if self.generated else None
 
     def lull(self) -> RealtimeOutput:
         """No more words have come."""
-        ended, self._sound_ended, self.over = self._sound_ended, True, self._called
+        self.over = self._called or self.ended
+        ended, self._sound_ended = self._sound_ended, True
         return Progress() if ended else SoundEnded()
 
     def take(self, message: Any) -> Iterator[RealtimeOutput]:
         if message.usage_metadata:
-            self.usage = [_usage(message.usage_metadata)]
-        if content := message.server_content:
-            yield from self._content(content)
-        if message.tool_call and message.tool_call.function_calls:
+            self.usage[self._end_owed] = _usage(message.usage_metadata)
+        content, calls = message.server_content, message.tool_call
+        for output in self._content(content) if content else ():
+            self._begin()
+            yield output
+        for call in (calls and calls.function_calls) or ():
+            self._begin()
             self._called = self.generated = True
             self.over = not self.seconds
-            for call in message.tool_call.function_calls:
-                yield ToolCall(call.name, json.dumps(call.args or {}, ensure_ascii=False), call.id)
+            yield ToolCall(call.name, json.dumps(call.args or {}, ensure_ascii=False), call.id)
+        if content:
+            yield from self._marks(content)
+
+    def _begin(self) -> None:
+        self._began, self.ended = True, False
 
     def _content(self, content: Any) -> Iterator[RealtimeOutput]:
         if content.output_transcription and content.output_transcription.text:
@@ -177,12 +201,15 @@ class _Reading:
                 yield frame
             elif part.thought:
                 yield Progress()
-        self.generated |= bool(content.generation_complete) and not self._thinks
+
+    def _marks(self, content: Any) -> Iterator[Progress]:
+        self.generated |= bool(content.generation_complete) and self._began and not self._thinks
         self._reason = self._reason or content.turn_complete_reason
         if content.interaction_status == "IN_PROGRESS":
             yield Progress()
         elif content.turn_complete or content.interaction_status == "IDLE":
-            self.over = True
+            self.over = self._began or not self._end_owed
+            self.ended, self._end_owed = True, False
 
     def check(self) -> None:
         if (reason := getattr(self._reason, "value", self._reason)) not in _FINE:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import voiceagents
+from voiceagents import ConfigError
 from voiceagents.toolkit import TIMEOUT, Link, RealtimeConnection, RealtimeSetup, try_connection
 from voiceagents_plugins._extras import require
 from voiceagents_plugins.gemini_live.connection import Connection
@@ -26,6 +27,11 @@ class Realtime(voiceagents.Realtime):
         timeout: float = TIMEOUT,
     ) -> None:
         require("gemini-live", "google.genai")
+        if "-2." in model:
+            raise ConfigError(
+                f"{model} ignores the schemas of tools, and a history that is given as text. "
+                "Use gemini-3.8-live."
+            )
         self.model = model
         self._thinks = "extended-thinking" in model
         self._service = Live(model, base_url, api_key, timeout)
@@ -62,4 +68,4 @@ class Realtime(voiceagents.Realtime):
         }
         config = self._fixed | {name: value for name, value in own.items() if value is not None}
         service = self._service.configured(config)
-        return Connection(service, Link(service), thinks=self._thinks)
+        return Connection(service, Link(service), thinks=self._thinks, spoken=setup.spoken)

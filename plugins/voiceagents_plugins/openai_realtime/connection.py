@@ -200,6 +200,8 @@ class Connection(RealtimeConnection):
                     yield ToolCall(item["name"], item["arguments"], item["call_id"])
 
         match event["type"]:
+            case "response.created" if not response.wanted:  # a cancellation before it is lost
+                self._send("response.cancel", response_id=event["response"]["id"], event_id=CANCEL)
             case "response.output_item.added":
                 note(event["item"]["id"])
             case "response.output_audio.delta":

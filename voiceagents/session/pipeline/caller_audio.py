@@ -9,6 +9,7 @@ import numpy as np
 from voiceagents.audio import AudioFrame
 from voiceagents.events import Event, UserMessageEvent
 from voiceagents.models.recording import Recording
+from voiceagents.session.history import WITHHELD
 from voiceagents.session.observer import Observer
 from voiceagents.session.realtime_choice import realtime_of
 from voiceagents.session.state import CallState
@@ -103,6 +104,8 @@ class CallerAudio(Observer):
     def _mark(self, text: str) -> None:
         if not self._open:
             return
+        if text == WITHHELD:  # history may come to say the same, so it must not find this sound
+            return self._open.mark("")
         # A turn may open with the backchannel before it, whose sound was dismissed.
         if text.endswith(f" {self._heard}"):
             opening, text = text.removesuffix(f" {self._heard}"), self._heard
