@@ -98,3 +98,18 @@ async def test_what_is_told_again_never_outgrows_what_a_socket_may_hold():
             give(second, '["last"]')
     assert [answer[0] for answer in answers(second)][-3:] == [28, 29, "last"]
     assert not second.of("refused")
+
+
+@on_virtual_time
+async def test_nothing_gets_a_receipt_while_the_call_is_winding_up():
+    async def slowly(ctx):
+        await asyncio.sleep(1.5)
+
+    agent = Agent(on_app_message=lambda ctx, data: ctx.session.close(), on_exit=slowly)
+    socket = FakeSocket(protocols=["voiceagents"])
+    socket.say(json.dumps({"type": "app_message", "data": "close", "id": "in time"}))
+    call = asyncio.create_task(socket.run(asgi_app(make_app(agent))))
+    await asyncio.sleep(1)
+    socket.say(json.dumps({"type": "text", "text": "One more thing.", "id": "late"}))
+    await call
+    assert [receipt["id"] for receipt in socket.of("received")] == ["in time"]

@@ -60,6 +60,7 @@ class Line(Transport):
         self._heartbeat: Heartbeat | None = None
         self._absences: set[str] = set()
         self._has_spoken = False
+        self._attended = True  # a session reads the inputs, or is yet to
         self._unheard = 0.0
         self._messages = TokenBucket(
             limits.messages_per_second, limits.messages_per_second * MESSAGE_BURST
@@ -145,6 +146,7 @@ class Line(Transport):
                 yield item
         finally:
             silence.cancel()
+            self._attended = False
 
     def _end_if_silent(self) -> None:
         if not self._has_spoken:

@@ -78,7 +78,7 @@ class WebSocketLine(Line):
 
     def _answer(self, id: object, take: Callable[[Any], Refusal | None], content: object) -> None:
         """A message with an id is taken once, however often a page that reconnects sends it."""
-        if self.ended:
+        if self.ended or not self._attended:  # with no receipt, a page gives the text back
             return
         if not (isinstance(id, str) and len(id) <= LONGEST_ID):
             if refusal := take(content):

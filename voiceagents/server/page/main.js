@@ -16,9 +16,11 @@ const call = new VoiceCall({
 let wantsMicrophone = memory.getItem("microphone") === "on"; // in the latest try at a call
 let unsent = null; // why the latest message was given back
 let before = call.state;
+let keyOnTrial = null; // the developer key with which a new call was started
 
 function start(microphone) {
   wantsMicrophone = microphone;
+  keyOnTrial = call.canRejoin ? null : memory.getItem("developer");
   call.start({ microphone });
 }
 
@@ -29,7 +31,7 @@ function refresh(problem) {
 
 call.on("state", (state) => {
   if (state.phase !== before.phase) {
-    if (state.phase === "live" && memory.getItem("developer") && !state.reveal) {
+    if (state.phase === "live" && !state.reveal && keyOnTrial && keyOnTrial === memory.getItem("developer")) {
       transcript.note("This developer link is out of date. Open the one that the server printed.");
       memory.removeItem("developer");
     }
@@ -69,22 +71,19 @@ onkeydown = (press) => {
   if (press.repeat && press.key === "Enter") press.preventDefault(); // the focus may have moved on
 };
 
-$("compose").onsubmit = async (submit) => {
+$("compose").onsubmit = (submit) => {
   submit.preventDefault();
   const text = $("text").value.trim();
   if (!text) return;
   if (!IN_CALL.includes(call.state.phase)) start(false);
   $("text").value = "";
   refresh(null);
-  const done = transcript.pending(text);
-  try {
-    await call.sendText(text);
-  } catch (problem) {
+  const sending = call.sendText(text);
+  transcript.pending(text, sending);
+  sending.catch((problem) => {
     $("text").value = `${$("text").value} ${text}`.trim();
     refresh(problem);
-  } finally {
-    done();
-  }
+  });
 };
 
 $("login").onsubmit = (submit) => {
@@ -96,7 +95,11 @@ $("login").onsubmit = (submit) => {
 };
 
 function readLink() {
+  const key = memory.getItem("developer");
   if (!takeSecrets(location.hash)) return;
+  if (key !== memory.getItem("developer") && (call.canRejoin || IN_CALL.includes(call.state.phase))) {
+    transcript.note("The developer link takes effect from the next call.");
+  }
   history.replaceState(null, "", location.pathname + location.search);
   if (TOKEN_PROBLEMS.includes(call.state.problem?.reason)) start(wantsMicrophone);
 }

@@ -35,7 +35,7 @@ export class Transcript {
   #agent;
   #metrics; // waits for its reply's bubble
   #tools = new Map(); // the cards of those that are running
-  #pending;
+  #pending; // typed text, until the agent has taken it
   #over = false; // the calls so far stay above the next one
 
   constructor(list, pending) {
@@ -60,13 +60,20 @@ export class Transcript {
     for (const id of [...this.#tools.keys()]) this.#endTool(id, "call ended");
     this.#agent?.classList.add("cut");
     this.#user = this.#agent = this.#metrics = undefined;
-    this.#over = Boolean(this.#list.firstChild);
+    for (const item of this.#pending.querySelectorAll("li:not(.partial)")) this.#add(item);
+    this.#over = true;
   }
 
-  /** Shows typed text that the server does not have yet. Returns a function that removes it. */
-  pending(text) {
+  /** Shows typed text while a hook or guardrail may hold it up. `sending` is from `sendText`. */
+  pending(text, sending) {
     const item = this.#pending.appendChild(bubble("user partial", "", text));
-    return () => item.remove();
+    sending.then(() => item.classList.remove("partial"), () => item.remove());
+  }
+
+  /** The app may have rewritten the text, and then it stands for the oldest. */
+  #taken(text) {
+    const items = [...this.#pending.children];
+    (items.find((item) => item.textContent === text) ?? items[0])?.remove();
   }
 
   #endTool(id, outcome) {
@@ -84,7 +91,7 @@ export class Transcript {
   }
 
   #add(item) {
-    if (this.#over) this.#list.append(element("li", "note divider", "New call"));
+    if (this.#over && this.#list.firstChild) this.#list.append(element("li", "note divider", "New call"));
     this.#over = false;
     this.#list.insertBefore(item, this.#user ?? null);
     return item;
@@ -105,6 +112,7 @@ export class Transcript {
       case "user_message":
         this.#user?.remove();
         this.#user = undefined;
+        if (event.via === "text") this.#taken(event.text);
         if (event.type === "user_message") this.#add(bubble("user", "", event.text));
         else if (event.text) this.#user = this.#add(bubble("user partial", "", event.text));
         break;
