@@ -199,6 +199,14 @@ async def test_the_link_that_serve_prints_proves_the_developer(caplog):
 
 
 @pytest.mark.slow
+async def test_a_developer_key_that_was_given_is_not_logged_even_on_this_machine(caplog):
+    caplog.set_level(logging.INFO)
+    async with serving(developer_key=DEVELOPER):
+        await eventually(lambda: "Ready" in caplog.text)
+    assert DEVELOPER not in caplog.text
+
+
+@pytest.mark.slow
 async def test_a_server_with_a_login_logs_no_key_and_shows_its_metrics_only_to_that_key(caplog):
     caplog.set_level(logging.INFO)
     async with serving(authorize=lambda request: CallDetails(), developer_key=DEVELOPER) as site:

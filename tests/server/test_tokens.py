@@ -42,7 +42,8 @@ async def test_a_token_names_the_caller_and_brings_metadata(monkeypatch):
     details = await outcome(call_token("ann", metadata={"plan": "gold"}))
     assert (details.caller, details.metadata) == ("ann", {"query": {}, "plan": "gold"})
     assert (await outcome(call_token())).caller is None
-    assert (await outcome(signed(iat=int(time.time()) + 30))).caller == "ann"
+    ahead = int(time.time()) + 30  # the backend's clock
+    assert (await outcome(signed(iat=ahead, nbf=ahead))).caller == "ann"
 
 
 @pytest.mark.parametrize(
@@ -50,6 +51,7 @@ async def test_a_token_names_the_caller_and_brings_metadata(monkeypatch):
     [
         ({"lasts": -1}, "token_expired"),
         ({"lasts": 10**12}, "token_too_lasting"),
+        ({"nbf": 10**10}, "bad_token"),
         ({"exp": None}, "bad_token"),
         ({"aud": "another-service"}, "bad_token"),
         ({"aud": None}, "bad_token"),

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, fields, replace
 from secrets import token_hex
 from typing import TYPE_CHECKING, Any, Self, TypedDict
-from urllib.parse import quote, urlsplit
+from urllib.parse import urlsplit
 
 from voiceagents.errors import ConfigError
 from voiceagents.transports.base import CallDetails
@@ -107,6 +107,7 @@ class Settings:
     metrics: bool = True
     admission: bool = True
     limits: ServerLimits = ServerLimits()
+    key_is_made_up: bool = False
 
     def __post_init__(self) -> None:
         if self.token and len(self.token) < SHORTEST_TOKEN:
@@ -150,13 +151,11 @@ class Settings:
         """A server that only this machine may call makes up a key, to print in its `link`."""
         if self.developer_key or not self.local_only:
             return self
-        return replace(self, developer_key=token_hex(16))
+        return replace(self, developer_key=token_hex(16), key_is_made_up=True)
 
     def link(self, url: str) -> str:
-        """What to log as the page's address. The log of a public server gets no secret."""
-        if self.developer_key and self.local_only:
-            return f"{url}/#developer={quote(self.developer_key, safe='')}"
-        return url
+        """What to log as the page's address. A key that was given may also open other servers."""
+        return f"{url}/#developer={self.developer_key}" if self.key_is_made_up else url
 
 
 def origin_of(url: str) -> str | None:

@@ -62,16 +62,16 @@ def read_token(token: bytes, key: str, *, may_be_expired: bool) -> CallDetails |
             key,
             [ALGORITHM],
             audience=AUDIENCE,
-            # Other libraries add `iat`, which a backend whose clock is ahead puts in our future.
-            options={"require": ["exp"], "verify_exp": not may_be_expired, "verify_iat": False},
+            leeway=CLOCK_SKEW,  # other libraries add `iat` and `nbf` by their own clock
+            options={"require": ["exp"], "verify_exp": False, "verify_iat": False},
         )
-    except jwt.ExpiredSignatureError:
-        raise Refused(Refusal.TOKEN_EXPIRED) from None
     except jwt.InvalidTokenError:
         return None
     expires, metadata = claims["exp"], claims.get("metadata", {})
     if not (isinstance(expires, int | float) and isinstance(metadata, dict)):
         return None
+    if expires <= time.time() and not may_be_expired:
+        raise Refused(Refusal.TOKEN_EXPIRED)
     if expires > time.time() + LONGEST_LIFE + CLOCK_SKEW:
         raise Refused(Refusal.TOKEN_TOO_LASTING)
     return CallDetails(caller=claims.get("sub"), metadata=metadata)
