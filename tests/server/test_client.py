@@ -88,7 +88,7 @@ async def test_the_manuals_page_calls_from_another_origin_with_its_backends_toke
         await page.evaluate("call.sendMessage({ add: ['é', 1] })")
         await until_loudspeaker_plays(page, 440)
         await page.evaluate("call.start()")  # which changes nothing during a call
-        for data in ["undefined", "'a'.repeat(70000)", "'a'.repeat(999999)", DEEP]:
+        for data in ["undefined", "1n", "'a'.repeat(70000)", "'a'.repeat(999999)", DEEP]:
             assert await page.evaluate(reason_for(f"call.sendMessage({data})")) == "bad_app_message"
         assert await page.evaluate("got") == [{"got": {"add": ["é", 1]}}]
         assert await page.evaluate("phases") == ["preparing", "connecting", "live"]
@@ -104,8 +104,12 @@ async def test_a_call_says_why_it_could_not_start_and_can_be_started_again(brows
         await expect(page.locator("#status")).to_contain_text("could not get a token")
         site.signed_in = True
         # As React does in development, when it mounts a component twice.
-        await page.evaluate("call.start(), call.hangUp(), call.start({ microphone: false })")
+        await page.evaluate("call.start(), call.hangUp(), call.start(), call.mute()")
         await expect(page.locator("#said")).to_have_text("Hello Ann.")
+        assert await page.evaluate("[call.state.microphone, microphone.enabled]") == [
+            "muted",
+            False,
+        ]
         assert (await site.voice.health())["calls"] == 1
 
 

@@ -15,6 +15,7 @@ from voiceagents.testing import call_tool
 
 pytestmark = [pytest.mark.slow, pytest.mark.asyncio(loop_scope="module")]
 
+LOOKING = {"Look": (call_tool("look"), "Done."), "": "Fine."}
 PATIENT = ServerLimits(resume_seconds=PATIENCE)
 
 
@@ -166,6 +167,60 @@ async def test_a_silent_network_is_noticed_and_what_is_typed_meanwhile_arrives_o
         await expect(page.locator("#pending")).to_be_empty()
         await expect(notices(page)).to_be_empty()
         assert (await site.health())["calls"] == 1
+
+
+async def test_a_try_to_come_back_that_arrives_late_does_not_end_the_call(browser):
+    async with (
+        serving(limits=PATIENT) as site,
+        network_to(site) as network,
+        opened(browser, network.url, clock=True) as page,
+    ):
+        await ask(page, "First.")
+        network.fall_silent()
+        await page.clock.run_for(14_000)
+        network.cut()
+        network.mend()
+        await ask(page, "Second.")
+        [key] = await page.evaluate(
+            "Object.keys(sessionStorage).filter((k) => k.endsWith('resume'))"
+            ".map((k) => sessionStorage[k])"
+        )
+        late = await site.call(protocols=["voiceagents", f"resume.{key}"])
+        await late.until("refused", reason="replaced")
+        await ask(page, "Third.")
+        await expect(page.locator(".divider")).to_have_count(0)
+
+
+async def test_text_stays_in_view_while_a_hook_holds_it_and_when_the_call_ends_then(browser):
+    holding, free = asyncio.Event(), asyncio.Event()
+
+    async def hook(ctx, chat, message):
+        holding.set()
+        await free.wait()
+
+    app = make_app(Agent(on_user_turn_completed=hook))
+    async with serving(app) as site, opened(browser, site.url) as page:
+        await send(page, "Held.")
+        await asyncio.wait_for(holding.wait(), PATIENCE)
+        await expect(page.locator(".user:not(.partial)")).to_have_text("Held.")
+        await button(page, "Hang up").click()
+        await expect(typed(page)).to_have_text("Held.")
+        await expect(box(page)).to_have_value("")
+        free.set()
+
+
+async def test_a_developer_link_opened_during_a_call_is_kept_for_the_next(browser):
+    key = "a-developer-key-for-tests"
+    app = make_app(Agent(tools=[tool(lambda: "Found.", name="look", description="Look.")]), LOOKING)
+    async with serving(app, developer_key=key) as site, opened(browser, site.url) as page:
+        await ask(page, "Hello.")
+        await page.goto(f"{site.url}/#developer={key}")
+        await expect(page.locator(".note")).to_contain_text("from the next call")
+        await page.reload()
+        await expect(typed(page)).to_have_text("Hello.")
+        await button(page, "Hang up").click()
+        await send(page, "Look.")
+        await expect(page.locator(".tool pre")).to_contain_text("Found.")
 
 
 async def test_when_the_network_stays_silent_the_call_ends_and_gives_the_text_back(browser):

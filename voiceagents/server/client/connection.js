@@ -25,6 +25,7 @@ export class Connection {
   #terms; // the server's welcome
   #answered = false; // an agent has spoken up on this socket
   #finished = false; // the session has closed, so there is nothing to come back to
+  #straggler = false; // a try to come back was given up, and may still reach the server
   #quietFor = 0;
   #lostFor;
   #grace = 0;
@@ -76,6 +77,7 @@ export class Connection {
   }
 
   #lose() {
+    this.#straggler = this.#lostFor !== undefined;
     this.#drop(DEAD);
     if (this.#finished) return this.#handlers.close();
     if (!this.#grace) return this.#handlers.close(new CallError(this.#terms ? "lost" : "unreachable"));
@@ -100,6 +102,7 @@ export class Connection {
       case "received":
         return this.#settle(event.id);
       case "refused":
+        if (event.reason === "replaced" && this.#straggler) return this.#lose();
         return event.id ? this.#settle(event.id, this.#refusal(event)) : this.#handlers.close(this.#refusal(event));
       case "resumable":
         [this.#secrets.resume, this.#grace] = [event.key, event.for];

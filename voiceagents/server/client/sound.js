@@ -47,6 +47,7 @@ export class Sound {
   #track;
   #source;
   #asking;
+  #muted = false;
 
   /** `handlers` has `frame(samples)`, `microphone(state)` and `sound(state)`. */
   constructor(handlers) {
@@ -116,7 +117,7 @@ export class Sound {
       this.#source.connect(this.#nodes.capture);
     }
     this.#resume(); // opening a microphone can interrupt the loudspeaker
-    this.#tell("microphone", "on");
+    this.mute(this.#muted);
   }
 
   #lose(state) {
@@ -128,6 +129,7 @@ export class Sound {
 
   /** Silence is still sent, so that a turn under way ends as usual. */
   mute(muted) {
+    this.#muted = muted; // it may be asked for before the microphone is open
     if (!this.#track) return;
     this.#track.enabled = !muted;
     this.#tell("microphone", muted ? "muted" : "on");

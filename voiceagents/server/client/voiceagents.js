@@ -22,6 +22,14 @@ async function step(reason, work) {
   }
 }
 
+function isJson(data) {
+  try {
+    return JSON.stringify(data) !== undefined;
+  } catch {
+    return false;
+  }
+}
+
 export class VoiceCall {
   #options;
   #url;
@@ -98,9 +106,7 @@ export class VoiceCall {
 
   async #request(message) {
     if (!this.#line) throw new CallError("no_call");
-    if (message.type === "app_message" && JSON.stringify(message.data) === undefined) {
-      throw new CallError("bad_app_message");
-    }
+    if (message.type === "app_message" && !isJson(message.data)) throw new CallError("bad_app_message");
     return this.#line.connection.request(message);
   }
 
@@ -140,9 +146,9 @@ export class VoiceCall {
     // The microphone comes first, so that the greeting does not play behind a permission prompt.
     if (microphone || !isSecureContext) await Promise.race([line.sound.listen(), line.typed]);
     if (line !== this.#line) return;
-    const [given] = await Promise.all([step("no_token", () => read(token)), line.sound.wake()]);
+    const [given] = await Promise.all([step("no_token", async () => (await read(token))?.trim()), line.sound.wake()]);
     if (line !== this.#line) return;
-    line.connection.open({ token: given?.trim(), developer: read(developerKey), resume: this.#resumeKey });
+    line.connection.open({ token: given, developer: read(developerKey), resume: this.#resumeKey });
     this.#signal("ready");
   }
 
