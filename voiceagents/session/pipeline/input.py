@@ -169,8 +169,10 @@ class UserInput:
                 if name != self._talker:
                     self.end_turn()
                 self._talker = name
-            case Away(on):
+            case Away(on, unheard):
                 (self._state.playout.hold if on else self._state.playout.release)("away")
+                if on and (speaking := self._state.playout.current):
+                    speaking.rewind(unheard)
                 if on != self._away:
                     self._away = on
                     self._scope.emit(ConnectionEvent("lost" if on else "restored"))
