@@ -19,8 +19,9 @@ from voiceagents_plugins.local.writer import Writer
 # many ways to begin, and a call has one.
 WORTH_TRYING = 0.15
 WORTH_TRYING_AFTER_A_QUESTION = 0.05
-WORTH_ASKING = 0.35
 WORTH_TRYING_IF_CLAIMED = 0.02
+# And those at which the caller is asked for an argument that the model had to guess.
+WORTH_ASKING, WORTH_ASKING_OFF_TOPIC = 0.35, 0.9
 ASK = "The {0} is missing. Reply with one short question that asks for the {0}."
 
 
@@ -71,7 +72,8 @@ class CheckedWriter(Writer):
                 yield from self._pass_on(call.with_arguments(given) if invented else call.tokens)
                 return True
         self._may_call, self.ended = False, self._called
-        if chance_of_calling < WORTH_ASKING:
+        on_topic = self._grounds.is_on_topic(call)
+        if chance_of_calling < (WORTH_ASKING if on_topic else WORTH_ASKING_OFF_TOPIC):
             return False
         if missing:
             self._asks_about_notes = False

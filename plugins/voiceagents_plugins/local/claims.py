@@ -24,8 +24,9 @@ _PAST = (
 _ADVERBS = r"(?: (?:just|now|already|also|all|\w+ly|gone ahead and|go ahead and))*"
 _NO_DEED = (
     r"(?:be|need|have|help|assist|do|try|know|wait|ask|require|explain|tell|say|think|see|hold"
-    r"|miss|want|wonder|hope|hoping|feel|speak|talk|listen|hear|work|ask|look(?:ing)? forward"
-    r"|having|repeat|clarify|understand|misunderstood|mention|notice|not|never|only|love|like)"
+    r"|miss|want|wonder|hope|hoping|feel|speak|talk|listen|hear|work|look(?:ing)? forward"
+    r"|having|repeat|clarify|understand|misunderstood|mention|notice|not|never|only|love|like"
+    r"|open|close|closing|calling (?:about|from|because|to|on behalf))"
 )
 _STATE = r"(?:interest|locat|clos|allow|concern|worri|call|bas|us)ed"
 _CLAIMS = re.compile(

@@ -83,8 +83,11 @@ class Conversation:
         latest = " ".join(self.turns[-1:])
         if self.calls_this_turn or not latest.endswith("?") or _REQUEST.search(latest):
             return False
-        topics = {word for word in words(latest) if len(word) >= SHORTEST_RUN} - _NO_TOPIC
-        return not topics.isdisjoint(words(" ".join(self.notes)))
+        return self.asks_about(" ".join(self.notes))
+
+    def asks_about(self, text: str) -> bool:
+        topics = {word for word in words(" ".join(self.turns[-1:])) if len(word) >= SHORTEST_RUN}
+        return not (topics - _NO_TOPIC).isdisjoint(words(text))
 
     @property
     def in_english(self) -> bool:

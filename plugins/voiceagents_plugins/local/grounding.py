@@ -68,6 +68,10 @@ class Grounds:
                 found.append(key)
         return found
 
+    def is_on_topic(self, call: DraftCall) -> bool:
+        tool = self._tools[call.function[0]]
+        return self._conversation.asks_about(f"{tool.name} {tool.description}")
+
     def required(self, name: str) -> Sequence[str]:
         return list(self._tools[name].parameters.get("required", ()))
 
