@@ -1,5 +1,7 @@
 """An agent that remembers each caller from one call to the next.
 
+The embedded LLM stores facts, but a larger one makes far better use of them.
+
 voiceagents chat examples/memory.py --caller ada
 voiceagents memory list --tenant cafe --caller ada
 """

@@ -38,7 +38,7 @@ _CLAIMS = re.compile(
     rf"{_ADVERBS}(?: being)? (?!{_STATE})({_PAST})\b"
     rf"|\b(?:is|are) now ({_PAST}|on|off)\b"
     rf"|\b(?:is|are) on (?:its|the|their) (way)\b"
-    rf"|^\W*(done|all set|booked|transferring|connecting|playing|sending)\b",
+    rf"|^\W*((?-i:Done|All set|Booked|Transferring|Connecting|Playing|Sending))\b",
     re.IGNORECASE,
 )
 _CONDITION = re.compile(r"\b(?:if|once|when|whether|after|before|until|so that)\b", re.IGNORECASE)

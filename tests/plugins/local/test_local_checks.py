@@ -37,6 +37,7 @@ def asked(*items, notes="You take bookings.", tools=TOOLS):
         ("I'll be glad to help.", None),
         ("Let me know what suits you.", None),
         ("I'm doing well,", None),
+        (" transferring money,", None),
         ("I'm calling about your visit.", None),
         ("If you are interested,", None),
         ("We are closed on Sundays.", None),
