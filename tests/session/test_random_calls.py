@@ -254,7 +254,7 @@ class RealtimeCall(RandomCall):
 
     def respond(self, request):
         if any(request is last for last in self.model.requests[-1:]):
-            assert essence(request.chat) in self.wanted
+            assert essence(request.chat) == self.wanted
         return super().respond(request)
 
     async def act(self):
@@ -263,13 +263,14 @@ class RealtimeCall(RandomCall):
         await super().act()
 
     async def run(self):
-        self.wanted, respond = [], Conversation.respond
+        bring = Conversation._bring_into_step
 
-        def noting(conversation, request, *more):
-            self.wanted.append(essence(request.chat))
-            return respond(conversation, request, *more)
+        async def noting(conversation, request, *more, asking):
+            connection = await bring(conversation, request, *more, asking=asking)
+            self.wanted = essence(request.chat) if asking else None
+            return connection
 
-        with mock.patch.object(Conversation, "respond", noting):
+        with mock.patch.object(Conversation, "_bring_into_step", noting):
             await super().run()
         assert not any(connection.usable for connection in self.model.connections)
 
