@@ -2,7 +2,11 @@
 
 Both talk to the yardstick's stand-in for OpenAI's Realtime API, which takes a fixed time to give
 its first sound. The share is the rest: ending the turn, and moving the sound. For voiceagents it
-includes the wait for a streaming recogniser, which LiveKit Agents does without.
+includes the wait for a streaming recogniser, which LiveKit Agents does without. But voiceagents
+asks for a draft before the turn has ended, so the responses that each asks for are shown too.
+
+The stand-in has no turn detection, so LiveKit Agents uses its own. By default it would leave that
+to OpenAI, and that is not measured here.
 """
 
 import argparse
@@ -35,7 +39,7 @@ def main():
         "livekit-tuned": [*peer, "tuned"],
         "livekit": [*peer, "default"],
     }
-    lines = ["bot            own p50 ms  own p90 ms  cut-ins  missed  whole turn"]
+    lines = ["bot            own p50 ms  own p90 ms  cut-ins  missed  whole turn  responses a turn"]
     for bot in args.bots or bots:
         saved = args.results.resolve() / f"realtime-{bot}.json"
         how = ["--profile", "realtime", "--turns", args.turns, "--parallel", args.parallel]
@@ -48,7 +52,8 @@ def main():
             for ms in (row["p50 ms"], row["p90 ms"])
         )
         counts = f"{row['cut-ins']:>9}{row['missed']:>8}{row['whole turn']:>12}"
-        lines.append(f"{bot:14}{p50:>11}{p90:>12}{counts}")
+        responses = row["STT/LLM/TTS per turn"].split("/")[1]
+        lines.append(f"{bot:14}{p50:>11}{p90:>12}{counts}{responses:>18}")
     print("\n".join(lines))
 
 

@@ -95,6 +95,14 @@ app = VoiceApp(Agent(), realtime="openai:gpt-realtime-2.1", **models, {llm})"""
     assert has(lines, "ok app"), "\n".join(lines)
 
 
+def test_a_realtime_model_that_stands_in_as_the_llm_has_one_line(doctor):
+    lines = doctor("""
+from voiceagents.testing import *
+models = dict(stt=SimulatedSTT(), tts=SimulatedTTS(), vad=SimulatedVAD(), turn_detector=None)
+app = VoiceApp(Agent(), realtime=ScriptedRealtime({}), **models)""")
+    assert has(lines, "ok realtime") and not has(lines, "ok llm"), "\n".join(lines)
+
+
 def test_a_broken_app_file_is_one_finding_among_the_rest(doctor):
     lines = doctor("app = missing")
     assert has(lines, "FAIL app app.py, line 3: NameError") and has(lines, "ok serve")

@@ -43,7 +43,7 @@ def answer(instructions, items, tools):
     """From (role, text) pairs to the words to say, and a tool call or None."""
     role, last = next(item for item in reversed(items) if item[0] != "system")
     names = re.findall(r"name is (\w+)", " ".join([instructions, *(text for _, text in items)]))
-    if role == "tool" or last.startswith("(The tool"):
+    if role == "tool":
         return "It is snowing." if "snow" in last else "That is done.", None
     if tools and ("weather" in last or "ringing" in last):
         return "Let me look." if "ringing" in last else "", WEATHER
@@ -248,6 +248,15 @@ class OpenAIServer(Speaking, RealtimeServer):
         await self._item(peer, response, item, "done")
 
 
+def _understood(role, text):
+    """As a model would take a part of Gemini's history, which has no roles for these."""
+    if told := re.match(
+        r"<guidance>\n(You called|This came from) the tool .*\n</guidance>\n", text
+    ):
+        return "call" if told[1] == "You called" else "tool", text[told.end() :]
+    return "system" if text.startswith("<guidance>") else role, text
+
+
 def _new_id():
     return f"item_{uuid.uuid4().hex[:21]}"
 
@@ -315,10 +324,7 @@ class GeminiServer(Speaking, Loopback):
             for turn in content.turns or ():
                 role = {"user": "user", "model": "assistant"}[turn.role]
                 assert all(part.text for part in turn.parts), "history holds only text"
-                peer.items += [
-                    ("system" if part.text.startswith("<guidance>") else role, part.text)
-                    for part in turn.parts
-                ]
+                peer.items += [_understood(role, part.text) for part in turn.parts]
             if content.turn_complete and peer.seeded:
                 assert not peer.active
                 self.begin(peer, self._respond(peer))

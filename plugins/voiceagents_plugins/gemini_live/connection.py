@@ -9,7 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from voiceagents import AudioFrame, ModelError, Progress, TokenUsage, ToolCall, ToolResult
+from voiceagents import (
+    AudioFrame,
+    ChatMessage,
+    ModelError,
+    Progress,
+    TokenUsage,
+    ToolCall,
+    ToolResult,
+)
 from voiceagents.toolkit import (
     Link,
     RealtimeConnection,
@@ -226,12 +234,12 @@ def _turns(items: Sequence[RealtimeItem]) -> list[dict[str, Any]] | None:
 
 
 def _text(item: RealtimeItem) -> str:
-    """History cannot hold function calls, so they are told in words."""
-    if isinstance(content := item.content, ToolCall):
-        return f"(You called the tool {content.name} with {item.text}.)"
-    if isinstance(content, ToolResult):
-        return f"(The tool {content.name} gave: {json.dumps(item.text, ensure_ascii=False)})"
-    return item.text
+    """History cannot hold function calls. Guidance tells of them, as no caller can forge it."""
+    if isinstance(content := item.content, ChatMessage):
+        return item.text
+    what = "You called" if isinstance(content, ToolCall) else "This came from"
+    note = ChatMessage("system", f"{what} the tool {content.name}. The next line is its data.")
+    return f"{RealtimeItem(note).text}\n{json.dumps(item.text, ensure_ascii=False)}"
 
 
 def _result(item: RealtimeItem) -> dict[str, Any]:

@@ -67,7 +67,10 @@ class ReportingPool(ModelPool):
         self._seen: dict[tuple[Kind, int | str], tuple[object, Model | None]] = {}
 
     async def get(self, kind: Kind, spec: Model | Fallback | str | None) -> Any:
-        return None if spec is None else await self._once(kind, spec, spare=False)
+        # A realtime model may stand in as the LLM, and has had its line.
+        if spec is None or (kind == "llm" and any(m is spec for _, m in self._seen.values())):
+            return spec
+        return await self._once(kind, spec, spare=False)
 
     async def backed(self, spec: Model | Fallback | str) -> Any:
         """A realtime model with a cascade behind it, which the app can start without."""
