@@ -13,6 +13,7 @@ from voiceagents.errors import describe, loggable
 from voiceagents.events import ErrorEvent, Event
 from voiceagents.session.gate import current_gate
 from voiceagents.session.observer import Observer, Observers
+from voiceagents.session.secrets import Secrets
 from voiceagents.streams import wait
 from voiceagents.tools.tool import in_tool
 
@@ -28,6 +29,7 @@ class CallScope:
     def __init__(self, publish: Callable[[Event], None]) -> None:
         self.loop = asyncio.get_running_loop()
         self.observers = Observers()
+        self.secrets = Secrets(self.loop.time)
         self._publish = publish
         self._began = self.loop.time()
         self._thread = threading.current_thread()
@@ -107,6 +109,7 @@ class CallScope:
 
     def report(self, source: str, error: Exception) -> None:
         """A draft's errors wait at its gate like everything else."""
+        error = self.secrets.in_place_of(error) or error
 
         def tell() -> None:
             logger.error("%s: %s", source, describe(error), exc_info=loggable(error))

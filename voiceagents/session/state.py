@@ -19,7 +19,6 @@ from voiceagents.session.history import History
 from voiceagents.session.limits import Limits
 from voiceagents.session.options import SessionOptions
 from voiceagents.session.scope import CallScope, Job
-from voiceagents.session.secrets import Secrets
 from voiceagents.speech.playout import Playout
 from voiceagents.transports.base import Transport
 from voiceagents.turns.options import DEFAULT_TURN, TurnOptions
@@ -62,7 +61,7 @@ class CallState:
         if not has_caller:
             self.limits = replace(self.limits, first_sound=math.inf, gap=math.inf, idle=math.inf)
         self.clock = Clock(options.get("timezone"))
-        self.secrets = Secrets(scope.loop.time)
+        self.secrets = scope.secrets
         report = partial(scope.report, "transport")
         self.reference = Reference(scope.loop.time())
         self.playout = Playout(transport, self.changed, self._played, report, self.reference)
