@@ -241,3 +241,33 @@ async def test_a_typed_secret_is_taken_with_no_read_back():
     got = []
     await VoiceApp(Agent(on_enter=on_enter), llm=None).run(TextTransport(["7381"]))
     assert got == ["7381"]
+
+
+@on_virtual_time
+async def test_a_card_that_is_read_out_after_a_question_has_ended_the_task_is_hidden(paying):
+    async with paying() as call:
+        await call.ask("Where do I find the number?")
+        await call.ask("It's about order 58213.")
+        await call.ask(f"Found it, {SAID}.")
+    assert [text for role, text in call.transcript if role == "user"][-2:] == [
+        "It's about order 58213.",
+        "Found it, [hidden].",
+    ]
+
+
+@pytest.mark.parametrize("hook", ["on_enter", "on_close", "after_call"])
+@on_virtual_time
+async def test_a_hook_that_fails_on_the_secret_does_not_pass_it_on(hook, caplog):
+    async def on_enter(ctx):
+        got.append(await ctx.run_task(GetDigits(16, secret=True)))
+        if hook == "on_enter":
+            fail()
+
+    def fail(*_):
+        raise ValueError(f"{got[0]} was declined")
+
+    got, events = [], []
+    app = VoiceApp(Agent(on_enter=on_enter), llm=None, **{} if hook == "on_enter" else {hook: fail})
+    await app.run(TextTransport([CARD]), on_event=events.append)
+    assert "[hidden] was declined" in caplog.text
+    assert CARD not in caplog.text + str(events)

@@ -11,6 +11,7 @@ from voiceagents.chat import ChatContext
 from voiceagents.errors import ConfigError, describe, loggable
 from voiceagents.events import ErrorEvent, Usage
 from voiceagents.session.observer import Observer
+from voiceagents.session.secrets import Secrets
 from voiceagents.streams import invoke
 from voiceagents.tools.time_limit import time_limit
 from voiceagents.transports.base import CallDetails
@@ -60,10 +61,13 @@ class WrapUp:
         self._own: Tasks = set()
         self._late: asyncio.Task[ErrorEvent | None] | None = None  # an `on_close` still at work
 
-    async def close(self, on_close: Callable[..., object], call: CallSummary) -> ErrorEvent | None:
+    async def close(
+        self, on_close: Callable[..., object], call: CallSummary, secrets: Secrets
+    ) -> ErrorEvent | None:
         """Wait a little for `on_close`, and give its failure. A slow one goes on behind."""
         given = call.reason, call.history, *[call.details] * _wants_details(on_close)
-        self._late = task = self._start(self._try("on_close", call, invoke(on_close, *given)))
+        work = invoke(on_close, *given)
+        self._late = task = self._start(self._try("on_close", call, secrets, work))
         if not (await asyncio.wait([task], timeout=CLOSING))[0]:
             slow = f"It kept the line for {CLOSING} s, and goes on. Do slow work in after_call."
             logger.error("on_close: %s", slow)
@@ -75,6 +79,7 @@ class WrapUp:
         self,
         after_call: Callable[[CallSummary], object] | None,
         call: CallSummary,
+        secrets: Secrets,
         observers: Sequence[Observer],
         on_outcome: Callable[[str | None], None],
     ) -> None:
@@ -90,7 +95,7 @@ class WrapUp:
             await asyncio.wait([closing])
             errors = [await self._late] if self._late else []
             if after_call:
-                errors.append(await self._try("after_call", call, ask(after_call)))
+                errors.append(await self._try("after_call", call, secrets, ask(after_call)))
             for observer in observers:
                 await _briefly(observer, observer.wrapped_up(list(filter(None, errors))))
 
@@ -115,12 +120,15 @@ class WrapUp:
             task.add_done_callback(tasks.discard)
         return task
 
-    async def _try(self, hook: str, call: CallSummary, work: Awaitable[None]) -> ErrorEvent | None:
+    async def _try(
+        self, hook: str, call: CallSummary, secrets: Secrets, work: Awaitable[None]
+    ) -> ErrorEvent | None:
         name = f"{hook} of call {call.details.id!r:.80}"
         try:
             async with time_limit(self._seconds):
                 await work
-        except (Exception, SystemExit) as error:  # the latter would end every other call
+        except (Exception, SystemExit) as raised:  # the latter would end every other call
+            error = secrets.in_place_of(raised) or raised
             logger.error("%s failed: %s", name, describe(error), exc_info=loggable(error))
             return ErrorEvent(hook, describe(error))
         except asyncio.CancelledError:

@@ -16,6 +16,7 @@ SHORTEST = 3  # digits, as in a security code
 GROUP = 4  # digits of a secret that give something away when a caller says them
 MORE_THAN_AN_ENDING = 6  # and when a tool does, as it may well name a card by its last four
 JUST_AFTER = 15.0  # seconds
+STILL_OWED = 120.0  # seconds in which a caller who left the task may come back with its answer
 LAST_SOUND = 0.5  # seconds for which sound is still on its way when a secret task ends
 
 
@@ -28,6 +29,7 @@ class Secrets:
         self._now = now
         self._known: set[str] = set()
         self._reader: NumberReader | None = None
+        self._owed: int | None = None
 
     @property
     def used(self) -> bool:
@@ -41,6 +43,10 @@ class Secrets:
             yield
         finally:
             self.is_open, self.closed_at = False, self._now()
+
+    def expect(self, digits: int | None) -> None:
+        """So many have been asked for. None says that they have been given."""
+        self._owed = digits
 
     def remember(self, words: str) -> None:
         """Even a try that was misheard, or was cut short, is close to the secret."""
@@ -67,7 +73,12 @@ class Secrets:
             return HIDDEN
         moved_on = moved_on_at is not None and moved_on_at >= self.closed_at
         just_after = not moved_on and began < self.closed_at + JUST_AFTER
-        return self._masked(text, lambda digits: True) if just_after else self.masked(text)
+        if just_after:
+            return self._masked(text, lambda digits: True)
+        if (owed := self._owed) and began < self.closed_at + STILL_OWED:
+            # A long number is still a secret when a digit or two of it are misheard.
+            text = self._masked(text, lambda digits: abs(len(digits) - owed) <= owed // 8)
+        return self.masked(text)
 
     def masked(self, text: str, part: int = GROUP) -> str:
         """Without the numbers that hold a secret, or are `part` or more digits of one."""
@@ -87,7 +98,7 @@ class Secrets:
     def masked_result(self, text: str) -> str:
         return self.masked(text, MORE_THAN_AN_ENDING)
 
-    def in_place_of(self, error: Exception) -> Exception | None:
+    def in_place_of(self, error: BaseException) -> Exception | None:
         """An error that tells no secret, if this one or any of its causes does."""
         told = "".join(traceback.format_exception(error)) if self._known else ""
         if self.masked_result(told) == told:

@@ -226,7 +226,8 @@ class AgentSession:
             try:
                 await self._meter.settle()
                 on_close = self._options.get("on_close")
-                if on_close and (failed := await self._wrap_up.close(on_close, self._sum(reason))):
+                call, secrets = self._sum(reason), scope.secrets
+                if on_close and (failed := await self._wrap_up.close(on_close, call, secrets)):
                     scope.emit(failed)
             finally:
                 self._end(scope, reason, observers, round(scope.loop.time() - ended, 3))
@@ -264,7 +265,8 @@ class AgentSession:
             reader.close()
         # A run is no call. It may well be `after_call`'s own, which would then never end.
         after_call = self._options.get("after_call") if self._has_caller else None
-        self._wrap_up.begin(after_call, self._sum(reason), observers, self._note_outcome)
+        call = self._sum(reason)
+        self._wrap_up.begin(after_call, call, scope.secrets, observers, self._note_outcome)
 
     def _sum(self, reason: str) -> CallSummary:
         assert self.transport
