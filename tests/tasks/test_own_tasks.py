@@ -94,7 +94,6 @@ async def test_a_task_speaks_through_its_parents_node_and_a_mixins_setting_is_it
         (["I want to speak to a human, please."], "other_request"),
         (["I'd rather not say.", "No, I don't want to tell you."], "declined"),
         (["Banana."] * 3, "gave_up"),
-        ([f"Banana {n}." for n in range(21)], "gave_up"),
         (["I'd rather not say.", "Cancel.", "I need to talk to someone about my knee."], None),
     ],
 )
@@ -115,8 +114,32 @@ async def test_a_task_that_a_tool_runs_is_told_its_job_where_the_result_will_be(
 
 
 @on_virtual_time
-async def test_a_task_with_no_limit_goes_on():
-    assert await outcome(AgentTask[int](max_turns=None), ["Banana."] * 22) is None
+async def test_a_long_interview_goes_on_unless_it_is_given_a_limit():
+    turns = [f"Banana {n}." for n in range(25)]
+    assert await outcome(AgentTask[int](), turns) is None
+    assert await outcome(AgentTask[int](max_turns=4), turns[:5]) == "gave_up"
+
+
+@on_virtual_time
+async def test_two_questions_of_an_interview_may_be_turned_down_but_a_third_ends_it():
+    def interviewer():
+        questions = iter(["Your landline?", "Your fax?", "Your pager?", "Your age?"])
+        return ScriptedLLM(lambda request: next(questions))
+
+    turns = ["I don't have one.", "I don't have one.", "I'd rather not say."]
+    assert await outcome(AgentTask[int](), turns[:2], interviewer()) is None
+    assert await outcome(AgentTask[int](), turns, interviewer()) == "declined"
+
+
+@on_virtual_time
+async def test_a_hook_may_take_the_same_answer_many_times():
+    async def hook(ctx, chat, message):
+        if "Done" in message.text:
+            ctx.complete("all")
+        raise StopResponse
+
+    task = AgentTask[str](greeting="Go on.", on_user_turn_completed=hook)
+    assert await outcome(task, ["Next."] * 4 + ["Done."]) == "all"
 
 
 @on_virtual_time

@@ -58,16 +58,16 @@ class AgentTask(Agent, Generic[T]):
     """
 
     id = "task"
-    max_turns: int | None = 20
-    """It gives up when the caller has had more turns than this. None never gives up."""
+    max_turns: int | None = None
+    """It gives up when the caller has had more turns than this."""
     scripted = False
     """It talks by a script, with no LLM."""
 
-    def __init__(self, *, max_turns: int | None = 0, **options: Unpack[AgentOptions]) -> None:
+    def __init__(self, *, max_turns: int | None = None, **options: Unpack[AgentOptions]) -> None:
         super().__init__(**options)
-        if not (max_turns is None or (isinstance(max_turns, int) and max_turns >= 0)):
-            raise ConfigError(f"max_turns is {max_turns!r}. Give a whole number, or None.")
-        if max_turns != 0:
+        if not (max_turns is None or (isinstance(max_turns, int) and max_turns > 0)):
+            raise ConfigError(f"max_turns is {max_turns!r}. Give a whole number above 0, or None.")
+        if max_turns is not None:
             self.max_turns = max_turns
 
     @contextmanager

@@ -13,6 +13,7 @@ from voiceagents.session.state import CallState
 from voiceagents.turns.cues import made_of, words_of
 
 SAME_EXCHANGE = 3  # times in a row that make a loop
+REFUSALS = 3  # in a row, where the questions differ
 
 
 async def wait_for_exit(
@@ -35,10 +36,13 @@ async def wait_for_exit(
         wish = asked_to_leave(said, active.words)
         refusals = refusals + 1 if wish else 0
         # One refusal may be of a single question among many, or be the very answer.
-        if wish and (refusals > 1 or _only_leaves(said, active.words)):
+        pressed = refusals > 1 and exchanges[-1][0] == exchanges[-2][0] != ""
+        if wish and (pressed or refusals >= REFUSALS or _only_leaves(said, active.words)):
             return TaskAbandoned(wish, said)
-        looping = exchanges.count(exchanges[-1]) == SAME_EXCHANGE
-        if task.max_turns is not None and (looping or turns > task.max_turns):
+        # A hook may well take "five", "five", "five", with the same few words after each.
+        by_model = not task.overrides("on_user_turn_completed")
+        looping = by_model and exchanges.count(exchanges[-1]) == SAME_EXCHANGE
+        if looping or turns > (task.max_turns or turns):
             return TaskAbandoned("gave_up")
 
 
