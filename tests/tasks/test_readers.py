@@ -124,7 +124,26 @@ def test_digits_keep_their_zeros_and_must_be_as_many_as_were_asked_for():
         ("p-r-i-y-a dot p-a-t-e l at hotmail.com.", "priya.patel@hotmail.com"),
         ("Sam.greenatcollege.edu", "sam.green@college.edu"),
         ("S-A-M.G-R-E-E, and at college.edu.", "sam.green@college.edu"),
-        ("anna at gmail", None),
+        ("anna at gmail", "anna@gmail.com"),
+        ("anna at acme", None),
+        ("Mark. Davis at gmail.com.", "mark.davis@gmail.com"),
+        ("Sure. Mark at gmail.com. Thanks.", "mark@gmail.com"),
+        ("m-a-r-k-dot-d-a-v-i-s at gmail.com.", "mark.davis@gmail.com"),
+        ("T-O-M-.-B-A-K-E-R at a cloud.com.", "tom.baker@icloud.com"),
+        ("D-A-N underscored C-O-L-E at yehu dot com", "dan_cole@yahoo.com"),
+        ("dan at Y-E-H-U dot com", "dan@yehu.com"),
+        ("dan@hopmail.com", "dan@hopmail.com"),
+        ("dan at ymail dot com", "dan@ymail.com"),
+        ("Sorry, anna at gmail dot com", "anna@gmail.com"),
+        ("kate at gmail dot com, sorry, at yahoo dot com", "kate@yahoo.com"),
+        ("I'd like it sent to anna at gmail dot com", "anna@gmail.com"),
+        ("Just use my work one, anna.lee@acme.com", "anna.lee@acme.com"),
+        ("The best one is anna.lee@gmail.com, I check it every day.", "anna.lee@gmail.com"),
+        ("jo at acme dot com dot au", "jo@acme.com.au"),
+        ("born to run at acme dot com", "borntorun@acme.com"),
+        ("K-P-A-T-E-L7 at Outlook.com.", "kpatel7@outlook.com"),
+        ("the dot boss at acme dot com", "the.boss@acme.com"),
+        ("l, i, to, at acme dot com", "lito@acme.com"),
         ("banana", None),
     ],
 )
@@ -148,6 +167,9 @@ def test_an_email_address_is_understood_however_it_is_said(text, address):
         ("no it's anna with one n", "ana.novak@gmail.com"),
         ("No, there's no dot", "annanovak@gmail.com"),
         ("No, novak with a W", "anna.nowak@gmail.com"),
+        ("No, it's with a W, not a V.", "anna.nowak@gmail.com"),
+        ("No, it's anna dot nowak at gmile dot com", "anna.nowak@gmail.com"),
+        ("No, it's anna dot novak at gmile dot com", "anna.novak@gmile.com"),
         ("E, not A", None),
     ],
 )
@@ -197,6 +219,7 @@ def test_a_name_is_understood_said_or_spelled(text, name):
         ("it's a W", "Ana Nowak"),
         ("The first name is right but the last name is Berg", "Ana Berg"),
         ("No, it's Hannah", "Hannah Novak"),
+        ("Yes, but Anne has no V", "Anne Novak"),
         ("No, it's Bob Jones", "Bob Jones"),
     ],
 )
@@ -389,3 +412,11 @@ def test_no_jumble_of_words_makes_a_reader_fail(code):
         for reader, value in readers.items():
             for found in (reader.read(text), reader.correct(value, text)):
                 assert found.value is None or reader.aloud(found.value), text
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["Friday, for two people.", "Friday at 10 in the morning.", "Give me one second. Friday."],
+)
+def test_another_number_beside_a_weekday_is_not_its_date(text):
+    assert dates("future").read(text).value == date(2027, 1, 8)

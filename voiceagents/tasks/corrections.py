@@ -13,6 +13,7 @@ from voiceagents.languages.cues import cue
 from voiceagents.languages.numbers import any_of, reader_for
 
 _CLAUSE_END = re.compile(r"[,;.!?](?:\s|$)|[，。、।\n]")
+_ARTICLE = re.compile(r"(?:\bwith )?\ban? (?=[A-Z]\b(?![-'’]|,? [A-Z]\b))")  # "with a W, not a V"
 _MARKED = r"(?<!\d)(\d\d?)(?:st|nd|rd|th|er|ère|ème|e|\.?[ºª°]|\.?te[nr]?)(?!\w)"
 
 
@@ -56,6 +57,8 @@ class Change:
     @classmethod
     def of(cls, text: str, language: Language, *, places: bool = True) -> "Change":
         old = ""
+        if cue(language, "not").search(text):
+            text = _ARTICLE.sub("", text)
         if swap := cue(language, "should_be").search(text):
             before = cue(language, "no", "repair").sub(" ", text[: swap.start()])
             old, text = before, text[swap.end() :]

@@ -25,6 +25,8 @@ _NOON = time(12, 0, 30)
 _WEEKS_FROM = re.compile(r"(?i)\b(\w+) weeks? from\b")
 _NO_DATE = re.compile(
     r"(?i)\b(?:at )?\d\d?(?::\d\d ?(?:[ap]\.?m\b)?|(?:\.\d\d)? ?(?:[ap]\.?m\b|o'clock|uhr|h\b|点))"
+    r"|\b(?:at|around|about|by) [\w:]+ in the (?:morning|afternoon|evening)"
+    r"|\b(?:i'm|i am|aged?) \d\d\b"
     r"|\b(?:at|a las|às|um) (?:\d\d?|[a-z]+)(?=\W*$)|\bmay (?:i|we)\b"
 )
 
@@ -117,7 +119,7 @@ class DateReader(Reader[date]):
 
     def _parts(self, text: str, known: _Parts) -> _Parts:
         months, days = _names(self.language)
-        weekday, text = _take(days, _NO_DATE.sub(" ", text))
+        weekday, text = _take(days, cue(self.language, "wait").sub(" ", _NO_DATE.sub(" ", text)))
         month, rest = _take(months, text)
         if not month and (day := self._offset(rest, weekday)):
             return _Parts(day.year, day.month, day.day)
@@ -130,9 +132,13 @@ class DateReader(Reader[date]):
             return _Parts(said.get("年"), said.get("月"), day_of_month, weekday)
         if not month and len(ordinals) == 2:  # "the third of the fourth"
             month = ordinals.pop()
-        if not (month or ordinals) and (numeric := self._numeric(groups)):
-            return replace(numeric, weekday=weekday)
-        return replace(_day_and_year(groups, ordinals, known, month), month=month, weekday=weekday)
+        numeric = None if month or ordinals else self._numeric(groups)
+        parts = numeric or replace(_day_and_year(groups, ordinals, known, month), month=month)
+        parts = replace(parts, weekday=weekday)
+        loose = weekday is not None and not (month or ordinals or parts.year)
+        if loose and not self._resolved(parts, text).value:  # "Friday, for two"
+            return _Parts(weekday=weekday)
+        return parts
 
     def _groups(self, text: str) -> list[str]:
         groups: list[str] = []

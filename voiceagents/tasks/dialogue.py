@@ -9,6 +9,7 @@ from typing import Generic, NoReturn, TypeVar
 from voiceagents.agents.exits import Reason, TaskAbandoned, asked_to_leave
 from voiceagents.languages import Language
 from voiceagents.languages.cues import cue, phrases
+from voiceagents.languages.numbers import reader_for
 from voiceagents.models.worker import Worker
 from voiceagents.session.policies.floor import Answer, Floor
 from voiceagents.session.policies.read_back import SECOND_THOUGHTS
@@ -73,12 +74,14 @@ class Dialogue(Generic[T]):
 
     async def run(self) -> T:
         self._prompt = self._question(self._language)
+        self._expect(self._reader.digits)
         async with alongside(self._load_early):
             await self._ask()
         await _READING.run(self._reader.load)
         for _ in range(self._attempts * ROUNDS):
             answer = await self._answer()
             if await self._confirms(answer) and self._value is not None:
+                self._expect(None)
                 return self._value
             await self._ask()
         raise TaskAbandoned("gave_up")
@@ -188,6 +191,8 @@ class Dialogue(Generic[T]):
         language, text = self._language, answer.words
         wish = asked_to_leave(text, language)
         asks = text.rstrip().endswith(QUESTION_MARKS) and cue(language, "question").search(text)
+        if not (wish or self._confirming) and self._asks_for_time(text):
+            return await self._make_time(answer)
         if self._began_with_yes and not wish and (asks or cue(language, "request").search(text)):
             return self._miss(self._prompt)  # the value is not dropped for "yes, and can you..."
         if asks or wish == "other_request":
@@ -205,6 +210,21 @@ class Dialogue(Generic[T]):
             self._leave(wish, answer)
         else:
             self._failed(answer, found)
+        return None
+
+    def _asks_for_time(self, text: str) -> bool:
+        """As its last words, whatever came before: "I don't know it, let me look"."""
+        clauses = [each for each in CLAUSE_END.split(text) if each.strip()]
+        return bool(clauses) and self._only(clauses[-1], "wait")
+
+    async def _make_time(self, answer: Answer) -> None:
+        """The words before may have been the value, or its beginning."""
+        if not self._reader.any_words:
+            answer, found = await self._heard_out(answer, patient=False)
+            if found.value is not None:
+                return self._accept(answer, found.value)
+            self._source, self._continues = answer, bool(found.unfinished and found.problem)
+        self._prompt, self._wait = self._phrase("take_your_time"), FETCHING
         return None
 
     def _only(self, text: str, *kinds: str) -> bool:
@@ -238,13 +258,23 @@ class Dialogue(Generic[T]):
             alone, both = reader.read(text), _joined([source, answer])
             if alone.value is None or (cut_in and reader.any_words):
                 found = reader.read(both.words[-LONGEST:])
-                if found.asks_for_rest or found.value not in (None, self._value):
+                grows = found.unfinished and found.problem and not self._confirming
+                if found.asks_for_rest or grows or found.value not in (None, self._value):
                     return both, found
         if self._value is None:
             return answer, reader.read(text)
-        if reader.any_words and self._confirming and _half_agrees(text, reader.language):
+        # In "yes, after 5:30 is best" the number corrects nothing, though in "yes, 530" it does.
+        words = [w for w in text.split() if not reader_for(reader.language).has_number(w)]
+        remark = self._began_with_yes and len(words) > 2 and reader.read(text).value is None
+        if (remark or (reader.any_words and self._confirming)) and _half_agrees(
+            text, reader.language
+        ):
             return answer, Found()
         return answer, reader.correct(self._value, text)
+
+    def _expect(self, digits: int | None) -> None:
+        if self._secret:
+            self._floor.secrets.expect(digits)
 
     def _remember(self, words: str) -> None:
         if self._secret:
@@ -275,6 +305,8 @@ class Dialogue(Generic[T]):
             self._leave("other_request", answer)
         else:
             self._confirming = False
+            if found.unfinished and found.problem and answer.via == "speech":
+                self._source, self._continues = answer, True  # they may go on, or start again
             keys = self._reader.takes_keys and self._floor.speaks
             again = self._phrase("ask_again_or_key" if keys else self._reader.again)
             self._miss(f"{found.problem or self._phrase('missed')} {again}")
@@ -304,7 +336,8 @@ def _is_sentence(text: str) -> bool:
 
 def _half_agrees(text: str, language: Language) -> bool:
     """It has a yes or a thank-you and objects to nothing, so its other words are no new value."""
-    kinds = "no", "not", "repair", "but", "with", "should_be", "first_name", "last_name"
+    kinds: tuple[str, ...] = "no", "not", "repair", "but", "with", "should_be", "first", "last"
+    kinds += "first_name", "last_name"
     mild = {*language.yes_phrases, *language.backchannels, *language.courtesies}
     agrees = any(len(word) > 1 and word in mild for word in words_of(text))
     return agrees and not cue(language, *kinds).search(text)

@@ -7,15 +7,31 @@ from voiceagents.languages.cues import cue
 from voiceagents.languages.numbers import reader_for
 from voiceagents.tasks.corrections import Change, attempts_in, most_like
 from voiceagents.tasks.reader import Found, Reader
-from voiceagents.tasks.spelling import Hint, letter_by_letter, pieces_of, respells, without_chatter
+from voiceagents.tasks.spelling import (
+    Hint,
+    Piece,
+    letter_by_letter,
+    pieces_of,
+    respells,
+    without_chatter,
+)
 
 _SYMBOLS = {"@": "at", ".": "dot", "_": "underscore", "-": "dash", "+": "plus"}
 # Everybody knows how these are spelled, so they are read back as words.
-_PROVIDERS = {"gmail", "outlook", "hotmail", "yahoo", "icloud", "live", "proton", "protonmail"}
+_AT_DOT_COM = ("gmail", "outlook", "hotmail", "yahoo", "icloud")
+_PROVIDERS = {*_AT_DOT_COM, "live", "proton", "protonmail"}
 _ENDINGS = {"com", "org", "net", "gov"}
 # A recogniser that writes letters with hyphens draws these in: "J-O.L-I-AT-acme.com".
-_WORD_IN_LETTERS = re.compile(r"-(AT|DOT|DASH)\b-?")
-_DOT_IN_LETTERS = re.compile(r"(?<=-\w)\.(?=\w\w?-)")
+_WORD_IN_LETTERS = re.compile(r"(?:-(?=[A-Z]{2})|(?<=\b\w)-)((?i:at|dot|dash))\b-?")
+_DOT_IN_LETTERS = re.compile(r"(?<=-\w)(?:\.|-\.-)(?=\w\w?-)")
+_UNDERSCORE = re.compile(r"(?i)-?underscore(?:[ds]\b|-)?")  # it is run into its neighbours too
+# It may also write a "dot" as the end of a sentence: "Mark. Davis at gmail.com".
+_DOT_AS_STOP = re.compile(r"\b([A-Za-z][a-z]+)\. (?=([A-Za-z][a-z]+)\b[^.]*(?:\bat\b|@))")
+# An address has no gaps to show where it begins, but these words belong to the sentence before it.
+_SENTENCE_WORD = re.compile(r"(?i)(?<!\S)(?:is|use|try|my|the|i|i'd|you|it)(?![^\s,])")
+_SENTENCE_END = re.compile(r"(?i)(?<!\S)(?:is|to|be|use|try)(?![^\s,])|[,.:?](?=\s)")
+_ADDRESS_END = re.compile(rf"(?i)@.+[.·](?:{'|'.join(_ENDINGS)}|edu)$")
+SOUNDS_ALIKE = 0.75
 # On their own, these would be taken for punctuation.
 _DISGUISE, _UNDISGUISE = str.maketrans(".-", "·~"), str.maketrans("·~", ".-")
 
@@ -35,6 +51,7 @@ class EmailReader(Reader[str]):
         # Chinese has no spaces to show where a word ends.
         alone = "(?i:{})" if self.language.code == "zh" else r"(?<![\w.+@-])(?i:{})(?![\w@-]|\.\w)"
         text = _DOT_IN_LETTERS.sub(" dot ", _WORD_IN_LETTERS.sub(r" \1 ", text))
+        text = _DOT_AS_STOP.sub(self._as_dot, _UNDERSCORE.sub(" underscore ", text))
         text = without_chatter(text, self.language)
         for mark, name in _SYMBOLS.items():
             for language in (self.language, ENGLISH):
@@ -42,7 +59,10 @@ class EmailReader(Reader[str]):
                 text = re.sub(pattern, f" {mark.translate(_DISGUISE)} ", text)
         pieces = pieces_of(self._with_figures(text.replace("@", " @ ")), self.language)
         parts: list[str] = []
-        for before, piece in zip([None, *pieces], pieces, strict=False):
+        for at, (before, piece) in enumerate(zip([None, *pieces], pieces, strict=False)):
+            ended = _ADDRESS_END.search("".join(parts)) and Piece("@") not in pieces[at:]
+            if ended and re.match(r"[^\W\d]{2}|I$", piece.text):
+                break  # the sentence goes on
             if piece.spelled and before and not before.spelled and before.text[-1].isalnum():
                 said = "".join(parts).rpartition("@")[2]
                 last = re.split("[._·~-]", said)[-1]
@@ -51,6 +71,24 @@ class EmailReader(Reader[str]):
                     break
             parts.append(piece.text)
         return re.sub("['’]", "", "".join(parts)).translate(_UNDISGUISE).lower()
+
+    def _as_dot(self, stop: re.Match[str]) -> str:
+        plain = all(without_chatter(f"{word},", self.language).strip() for word in stop.groups())
+        marks = cue(self.language, "lead_in", *_SYMBOLS.values()).search(" ".join(stop.groups()))
+        after_address = re.search(r"\bat\b|@", stop.string[: stop.start()])
+        return f"{stop[1]} dot " if plain and not (marks or after_address) else stop[0]
+
+    def _without_preamble(self, text: str) -> str:
+        """Without "I'd like it sent to", or "use my work one"."""
+        begun = re.search(rf"(?i){cue(self.language, *_SYMBOLS.values()).pattern}|\S*[@_]", text)
+        head = text[: begun.start()] if begun else ""
+        if spelled := re.search(r"(?<![\w'’])(?!I[ '’][a-z])[^\W_]\b(?!['’]| [a-z]{3})", head):
+            head = head[: spelled.start()]
+        if not (word := [None, *_SENTENCE_WORD.finditer(head)][-1]):
+            return text
+        end = _SENTENCE_END.search(head, word.start())
+        named = end and not re.match(r"(?i)\W*(?:at|dot|dash|underscore|@)\b", text[end.end() :])
+        return text[end.end() :] if end and named else text
 
     def _with_figures(self, text: str) -> str:
         plain = re.sub(r"(?i)\bo\b", "q", text)  # the letter, here
@@ -63,10 +101,28 @@ class EmailReader(Reader[str]):
         return text
 
     def read(self, text: str) -> Found[str]:
+        return self._with_known_provider(self._read(text), text)
+
+    def _with_known_provider(self, found: Found[str], text: str) -> Found[str]:
+        """A recogniser writes "yehu" for Yahoo. What was typed or spelled is left as it is."""
+        name, _, domain = (found.value or "").partition("@")
+        host, _, ending = domain.partition(".")
+        last = cue(self.language, "at").split(text)[-1]
+        spelled = any(len(p.text) > 1 and p.spelled for p in pieces_of(last, self.language))
+        if ending != "com" or "@" in text or spelled:
+            return found
+        alike = [each for each in _AT_DOT_COM if _sound(each)[0] == _sound(host)[0]]
+        at = most_like(_sound(host), [*map(_sound, alike)], least=SOUNDS_ALIKE)
+        return (
+            found if at is None else Found(f"{name}@{alike[at]}.com", unfinished=found.unfinished)
+        )
+
+    def _read(self, text: str) -> Found[str]:
         if hint := Hint.of(text, self.language, self._characters):
             address = cue(self.language, "lead_in").split(hint.before)
-            if said := next(filter(None, (self.read(each).value for each in address)), None):
+            if said := next(filter(None, (self._read(each).value for each in address)), None):
                 return self._hinted(said, hint)
+        text = self._without_preamble(text)
         found = self._judge(self._characters(text))
         first, *later = attempts_in(text, self.language) or [""]
         if not later or len(text.split()) == 1 or (found.value or "?") in text.lower().split():
@@ -86,8 +142,10 @@ class EmailReader(Reader[str]):
             address = re.sub(r"^(.+)at(?=\w{3,}\.\w\w)", r"\1@", address)
         address = "@".join(address.strip(".").split("@")[-2:])  # "reach me at ..."
         address = re.sub(rf"(@[^.]+)({'|'.join(_ENDINGS)})$", r"\1.\2", address)  # a lost "dot"
+        short = address.partition("@")[2] in _AT_DOT_COM  # people leave the ending out
         try:
-            return Found(validate_email(address, check_deliverability=False).normalized)
+            checked = validate_email(address + ".com" * short, check_deliverability=False)
+            return Found(checked.normalized, unfinished=short)
         except EmailNotValidError:
             begun = re.search("[@._]", address)
             unfinished = bool(address) and not re.search(r"@.+\.\w\w", address)
@@ -101,11 +159,13 @@ class EmailReader(Reader[str]):
             )
         change = Change.of(text, self.language)
         says_at = "@" in self._characters(text)
-        if says_at and (whole := self.read(change.new)).value:
-            return whole
-        if says_at and (whole := self.read(text)).value and not change.old:
-            return whole  # it holds a word such as "first"
         name, _, domain = value.partition("@")
+        # The second is for an address that holds a word such as "first".
+        for words in (change.new, *[text] * (not change.old)) if says_at else ():
+            if (whole := self._read(words)).value:
+                # With the name as it was, it is the domain that they are putting right.
+                literal = whole.value.startswith(f"{name}@") and domain.split(".")[0] in _PROVIDERS
+                return whole if literal else self._with_known_provider(whole, words)
         if change.place is not None:
             mended = change.applied(name, self._characters)
             return self._judge(f"{mended}@{domain}") if mended else Found()
@@ -136,6 +196,11 @@ class EmailReader(Reader[str]):
         )
         at, dot = self._names["@"], self._names["."]
         return f"{letter_by_letter(name, self._names)}, {at} {f', {dot} '.join(labels)}"
+
+
+def _sound(word: str) -> str:
+    """Recognisers get vowels wrong most of all."""
+    return re.sub("[aeiou]+", "a", word)
 
 
 def _with_part(name: str, domain: str, new: str, *, spelled: bool) -> str | None:

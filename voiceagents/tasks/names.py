@@ -106,8 +106,9 @@ class NameReader(Reader[str]):
 
     def _hinted(self, name: str, hint: Hint, about: Collection[str] = ()) -> Found[str]:
         words = name.lower().split()
-        start = next((at for at, word in enumerate(words) if word in about), 0)
-        mended = " ".join([*words[:start], *hint.applied(words[start:])])
+        named = [at for at, word in enumerate(words) if word in about] or [0, len(words)]
+        start, end = named[0], named[-1] + 1
+        mended = " ".join([*words[:start], *hint.applied(words[start:end]), *words[end:]])
         return self._judge(_cased_like(mended, name.split()))
 
     def written(self, value: str) -> str:

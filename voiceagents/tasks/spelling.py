@@ -50,7 +50,7 @@ _CONFUSED = ("ckq", "iy", "sz", "sc", "fv", "vw", "mn", "bp", "dt", "gj", "ou", 
 _LETTER = r"[^\W\d_]"
 _FEW = r"[A-Z\d]{1,3}"  # recognisers run some letters together
 _CHAIN = re.compile(
-    rf"(?<![\w'’])(?:\w(?:-\w\w?)*(?:-\w){{2,}}|{_FEW}(?:-{_FEW})+|[A-Z](?:\.[A-Z])+)(?![\w'’])"
+    rf"(?<![\w'’])(?:\w(?:-\w\w?)*(?:-\w\d*){{2,}}|{_FEW}(?:-{_FEW})+|[A-Z](?:\.[A-Z])+)(?![\w'’])"
 )
 # Between letters, these words are letters too.
 _AFTER_LETTER = rf"(?<=\b{_LETTER})(?<!['’].)[,.]?"
@@ -78,7 +78,7 @@ def without_chatter(text: str, language: Language) -> str:
     if opening.lower() in language.answers and opening.lower() in language.yes_phrases:
         text = text if cue(language, "at", "dot").match(after) else after
     small = *language.backchannels, *language.answers, *language.courtesies
-    small += *language.hesitations, *phrases(language, "chatter")
+    small += *language.hesitations, *phrases(language, "chatter", "repair")
     clauses = _CLAUSE.split(lead_in.sub(",", text))
     # A letter or a digit may look like a sound: "oh", "O", "K".
     kept = (c for c in clauses if len(c.strip()) == 1 or not made_of(c, small))
