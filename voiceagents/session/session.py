@@ -226,8 +226,8 @@ class AgentSession:
             try:
                 await self._meter.settle()
                 on_close = self._options.get("on_close")
-                call, secrets = self._sum(reason), scope.secrets
-                if on_close and (failed := await self._wrap_up.close(on_close, call, secrets)):
+                summary, secrets = self._sum(reason), scope.secrets
+                if on_close and (failed := await self._wrap_up.close(on_close, summary, secrets)):
                     scope.emit(failed)
             finally:
                 self._end(scope, reason, observers, round(scope.loop.time() - ended, 3))
