@@ -12,6 +12,7 @@ from tests.support.waiting import PATIENCE, eventually
 from tests.support.web import FakeSocket, make_app, serving, visiting
 from voiceagents import Agent, ServerLimits, asgi_app
 from voiceagents.server import request_deadline
+from voiceagents.speech.playout import LEAD
 from voiceagents.testing import SimulatedTTS, on_virtual_time
 
 PAGE = ["voiceagents", "pong"]
@@ -38,9 +39,9 @@ async def begin(server):
     return socket, call
 
 
-@pytest.mark.parametrize("dies_at", [3.0, 3.1, 3.3, 7.7])
+@pytest.mark.parametrize("dies_at", [3.0, 3.1, 3.2, 3.3, 3.45, 7.7])
 @on_virtual_time
-async def test_a_dead_line_stops_the_speech_within_a_second_and_is_dropped_within_ten(dies_at):
+async def test_a_dead_line_is_dropped_within_ten_seconds_and_what_it_lost_is_not_heard(dies_at):
     summaries, now = [], asyncio.get_running_loop().time
     server = asgi_app(storyteller(summaries), limits=ServerLimits(resume_seconds=0))
     socket, call = await begin(server)
@@ -50,7 +51,7 @@ async def test_a_dead_line_stops_the_speech_within_a_second_and_is_dropped_withi
     assert now() - died < 10
     await server.drain(0)
     assert summaries[0].reason == "dead_line"
-    assert dies_at - 1 < words_heard(summaries[0]) * SECONDS_A_WORD < dies_at + 1.2
+    assert dies_at - 0.6 < words_heard(summaries[0]) * SECONDS_A_WORD < dies_at + LEAD
 
 
 @on_virtual_time
@@ -67,6 +68,17 @@ async def test_after_a_stall_the_speech_goes_on_from_where_it_stopped():
     await asyncio.sleep(WORDS * SECONDS_A_WORD)
     [message] = socket.of("agent_message")
     assert (message["text"], message["interrupted"]) == (STORY.strip(), False)
+    assert "".join(event["text"] for event in socket.of("agent_caption")).strip() == STORY.strip()
+    socket.hang_up()
+    await call
+
+
+@on_virtual_time
+async def test_a_caller_who_reads_only_now_and_then_still_gets_to_the_end():
+    socket, call = await begin(asgi_app(storyteller([])))
+    socket.lag = 3
+    await asyncio.sleep(2 * WORDS * SECONDS_A_WORD)
+    assert socket.of("agent_message")[0]["text"] == STORY.strip()
     socket.hang_up()
     await call
 
