@@ -30,8 +30,9 @@ from voiceagents.testing import SimulatedTTS, Simulation, on_virtual_time
 MORE_TRIES = 3
 VOICES = {"held-out": "piper:en_GB-cori-high", "tuning": "piper:en_US-ljspeech-medium"}
 EMAILS = {
-    "held-out": "laura.kim@gmail.com ben_carter@yahoo.com rsingh21@outlook.com help@northfield.org "
-    "nina.rossi@icloud.com joe-hart@hotmail.com emma5@example.com paul.young@campus.edu",
+    "held-out": "helen.ward@gmail.com chris_moore@yahoo.com tjones34@outlook.com "
+    "office@lakeside.org omar.ali@icloud.com sue-clark@hotmail.com ryan8@example.com "
+    "ruth.evans@college.edu",
     "tuning": "anna.nowak@gmail.com john_smith42@outlook.com m-lee@example.org bob77@hotmail.com "
     "wendy.ortiz@yahoo.com info@redbarn.net",
 }

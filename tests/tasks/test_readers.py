@@ -142,6 +142,7 @@ def test_digits_keep_their_zeros_and_must_be_as_many_as_were_asked_for():
         ("jo at acme dot com dot au", "jo@acme.com.au"),
         ("born to run at acme dot com", "borntorun@acme.com"),
         ("K-P-A-T-E-L7 at Outlook.com.", "kpatel7@outlook.com"),
+        ("j-o-e dot-l-e-e at acme dot com", "joe.lee@acme.com"),
         ("the dot boss at acme dot com", "the.boss@acme.com"),
         ("l, i, to, at acme dot com", "lito@acme.com"),
         ("banana", None),

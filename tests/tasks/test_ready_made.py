@@ -163,6 +163,14 @@ async def test_a_yes_that_is_taken_back_or_comes_too_soon_confirms_nothing():
 
 
 @on_virtual_time
+async def test_two_tries_at_an_address_are_not_joined_into_one():
+    async with running(GetEmail()) as call:
+        await call.ask("jo at acme")
+        await call.ask("J O dot lee")
+        assert said(call)[-1].endswith("Could you spell it for me?")
+
+
+@on_virtual_time
 async def test_a_name_that_goes_on_over_its_read_back_is_one_name():
     async with running(GetName()) as call:
         await call.say("Anna")

@@ -254,7 +254,7 @@ class Dialogue(Generic[T]):
         # The read-back began in what was only a pause.
         objects = cue(reader.language, "no", "not").search(text)
         cut_in = self._confirming and not (answer.informed or objects)
-        if source and (self._continues or cut_in):
+        if source and (cut_in or (self._continues and reader.goes_on(source.words, text))):
             alone, both = reader.read(text), _joined([source, answer])
             if alone.value is None or (cut_in and reader.any_words):
                 found = reader.read(both.words[-LONGEST:])

@@ -22,7 +22,9 @@ _AT_DOT_COM = ("gmail", "outlook", "hotmail", "yahoo", "icloud")
 _PROVIDERS = {*_AT_DOT_COM, "live", "proton", "protonmail"}
 _ENDINGS = {"com", "org", "net", "gov"}
 # A recogniser that writes letters with hyphens draws these in: "J-O.L-I-AT-acme.com".
-_WORD_IN_LETTERS = re.compile(r"(?:-(?=[A-Z]{2})|(?<=\b\w)-)((?i:at|dot|dash))\b-?")
+_WORD_IN_LETTERS = re.compile(
+    r"(?:-(?=[A-Z]{2})|(?<=\b\w)-|(?<= )(?=\w+-\w\b))((?i:at|dot|dash))\b-?"
+)
 _DOT_IN_LETTERS = re.compile(r"(?<=-\w)(?:\.|-\.-)(?=\w\w?-)")
 _UNDERSCORE = re.compile(r"(?i)-?underscore(?:[ds]\b|-)?")  # it is run into its neighbours too
 # It may also write a "dot" as the end of a sentence: "Mark. Davis at gmail.com".
@@ -102,6 +104,10 @@ class EmailReader(Reader[str]):
 
     def read(self, text: str) -> Found[str]:
         return self._with_known_provider(self._read(text), text)
+
+    def goes_on(self, begun: str, text: str) -> bool:
+        """Any two tries would join into some address, so a sign must stand between them."""
+        return bool({self._characters(begun)[-1:], self._characters(text)[:1]} & {*_SYMBOLS})
 
     def _with_known_provider(self, found: Found[str], text: str) -> Found[str]:
         """A recogniser writes "yehu" for Yahoo. What was typed or spelled is left as it is."""

@@ -54,6 +54,10 @@ class Reader(ABC, Generic[T]):
     def read(self, text: str) -> Found[T]:
         """The turns of an answer that came in several are joined by line breaks."""
 
+    def goes_on(self, begun: str, text: str) -> bool:
+        """Whether the text may be the rest of a value that was asked for again."""
+        return True
+
     @abstractmethod
     def correct(self, value: T, text: str) -> Found[T]:
         """Read an answer to the read-back of `value`, which may change only a part of it."""
