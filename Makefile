@@ -9,11 +9,11 @@ demo: $(INSTALLED)
 	@echo "A synthetic caller rings examples/restaurant.py. The first run downloads the models."
 	@$(BIN)/voiceagents call examples/restaurant.py --output call.wav \
 		--voice piper_steady:en_GB-cori-high \
-		--say "Hello! Is there a table for four people at eight tonight?" \
+		--say "Do you have a table for four people at seven thirty?" \
 		--say "Yes, please book it. My name is Emily." \
 		--say "I also have a question about my bill." \
 		--say "How long does a refund take?" \
-		--say "Thank you, goodbye."
+		--say "That is all, goodbye."
 	@echo "Play call.wav to hear it, or talk to it yourself: $(BIN)/voiceagents serve examples/restaurant.py"
 
 # The slow tests run one at a time, since many of them depend on the real clock.

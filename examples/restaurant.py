@@ -27,12 +27,12 @@ async def find_table(party: int, time: str) -> str:
 
     Args:
         party: How many people are coming.
-        time: When, such as 19:30.
+        time: When, as the caller said it.
     """
     if party > LARGEST_TABLE:
         raise ToolError(f"The largest table seats {LARGEST_TABLE}.")
     await asyncio.sleep(3)  # stands for a slow booking system
-    return f"A table for {party} is free at {time}."
+    return f"Yes, a table for {party} is free at {time}."
 
 
 @tool

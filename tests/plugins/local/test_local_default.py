@@ -1,10 +1,12 @@
 """The default model, on its real weights."""
 
 import json
+import re
 from typing import Literal
 
 import pytest
 
+from tests.support.command import EXAMPLES, events, run
 from voiceagents import Agent, ChatContext, ChatRequest, ToolCall, ToolSpec, Truncated, end_call
 from voiceagents.agents.prompt_builder import PromptBuilder
 from voiceagents.agents.prompts import PromptConfig
@@ -86,3 +88,10 @@ async def test_an_answer_fits_its_schema_with_no_word_of_it_in_the_prompt(llm):
     (chat := ChatContext()).add("user", "What is the capital of Italy?")
     said, _ = await answer(llm, ChatRequest(chat, output_schema=schema))
     assert json.loads(said) == {"city": "Rome"}
+
+
+def test_the_lines_of_the_demo_lead_to_a_look_up_a_booking_and_a_handoff():
+    lines = re.findall(r'--say "(.+)"', (EXAMPLES.parent / "Makefile").read_text())
+    result = run("chat", EXAMPLES / "restaurant.py", "--json", typed="\n".join(lines) + "\n")
+    called = [event["name"] for event in events(result, "tool_call")]
+    assert called[:3] == ["find_table", "book_table", "to_billing"]
