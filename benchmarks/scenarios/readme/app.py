@@ -5,7 +5,7 @@ from voiceagents import Agent, VoiceApp
 
 def look_up(ctx, chat):
     """Runs while the agent waits for the turn to end. What it returns guides the reply."""
-    if "tour" in chat.last_user_text.lower():
+    if any(word in chat.last_user_text.lower() for word in ("tour", "when", "time")):
         return "The next tour starts at three o'clock, in the main hall."
 
 

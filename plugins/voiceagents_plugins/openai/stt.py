@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import voiceagents
 from voiceagents import AudioFrame, Transcript
-from voiceagents_plugins._languages import AUTO, ConnectedCopies, bare
+from voiceagents.toolkit import AUTO, ConnectedCopies, bare
 from voiceagents_plugins.openai.address import Address
 from voiceagents_plugins.openai.failures import unreadable
 from voiceagents_plugins.openai.server import Server

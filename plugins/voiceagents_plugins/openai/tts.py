@@ -7,8 +7,7 @@ from collections.abc import AsyncGenerator, Mapping
 from typing import Any, Literal
 
 from voiceagents import AudioFrame, ConfigError, ModelError
-from voiceagents.toolkit import error_summary, has_words
-from voiceagents_plugins._languages import ConnectedVoice
+from voiceagents.toolkit import ConnectedVoice, error_summary, has_words
 from voiceagents_plugins.openai.address import Address
 from voiceagents_plugins.openai.server import Answer, Server
 from voiceagents_plugins.openai.wav import Decoder, Format

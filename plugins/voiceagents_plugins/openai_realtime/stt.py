@@ -5,8 +5,17 @@ from dataclasses import dataclass
 from typing import Any, Literal, Self
 
 from voiceagents import AudioFrame, Transcript
-from voiceagents.toolkit import TIMEOUT, Link, Resampler, Service, SocketStream, SocketSTT
-from voiceagents_plugins._languages import AUTO, Copies, bare
+from voiceagents.toolkit import (
+    AUTO,
+    TIMEOUT,
+    Copies,
+    Link,
+    Resampler,
+    Service,
+    SocketStream,
+    SocketSTT,
+    bare,
+)
 from voiceagents_plugins.openai.address import Address
 from voiceagents_plugins.openai_realtime.session import FORMAT, RATE, Realtime, failure
 

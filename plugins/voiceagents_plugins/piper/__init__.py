@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Self
 
 import voiceagents
 from voiceagents import AudioFrame, ConfigError, ModelUnavailableError
-from voiceagents.toolkit import Worker
-from voiceagents_plugins._languages import AUTO, Copies, bare
+from voiceagents.toolkit import AUTO, Copies, Worker, bare
 from voiceagents_plugins.piper._defaults import VOICES, default_voice
 
 if TYPE_CHECKING:

@@ -1,6 +1,6 @@
 """The voice for each language, when the user chose none. docs/piper.md has their licences."""
 
-from voiceagents_plugins._languages import subtags
+from voiceagents.toolkit import subtags
 
 # All are read by espeak-ng, which comes with piper-tts. "*" is any other region.
 VOICES = {

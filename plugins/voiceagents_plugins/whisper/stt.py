@@ -8,9 +8,8 @@ from typing import Literal, Self
 
 import voiceagents
 from voiceagents import AudioFrame, ConfigError, Samples, Transcript
-from voiceagents.toolkit import LISTENING_RATE, Worker
+from voiceagents.toolkit import AUTO, LISTENING_RATE, Copies, Worker, bare
 from voiceagents_plugins._cores import model_threads
-from voiceagents_plugins._languages import AUTO, Copies, bare
 from voiceagents_plugins.whisper.checkpoint import DEFAULT_MODEL, model_folder
 from voiceagents_plugins.whisper.engine import Engine, Stop
 from voiceagents_plugins.whisper.hearing import Hearing, hear
