@@ -1,12 +1,16 @@
 """A writer that looks over a small model's tool calls and clauses before it passes them on."""
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
 from itertools import takewhile
 from typing import Any
 
+import numpy as np
+
 from voiceagents import ChatContext, ChatRequest, Progress
+from voiceagents_plugins.local.calls import DraftCall
 from voiceagents_plugins.local.claims import CLAUSE_END, Claims
 from voiceagents_plugins.local.conversation import Conversation, words
 from voiceagents_plugins.local.convert import Floats
@@ -19,7 +23,9 @@ from voiceagents_plugins.local.writer import Writer
 # many ways to begin, and a call has one.
 WORTH_TRYING = 0.15
 WORTH_TRYING_AFTER_A_QUESTION = 0.05
-WORTH_TRYING_IF_CLAIMED = 0.02
+WORTH_TRYING_IF_CLAIMED = WORTH_TRYING_ON_TOPIC = 0.02
+# Below this chance of a tool's name, another that has the caller's words is tried as well.
+SECOND_THOUGHTS = 0.95
 # And those at which the caller is asked for an argument that the model had to guess.
 WORTH_ASKING, WORTH_ASKING_OFF_TOPIC = 0.35, 0.9
 ASK = "The {0} is missing. Reply with one short question that asks for the {0}."
@@ -40,12 +46,20 @@ class CheckedWriter(Writer):
         self._answers_caller = not conversation.calls_this_turn
         self._worth_trying = WORTH_TRYING_AFTER_A_QUESTION if conversation.asked else WORTH_TRYING
         self._chance_of_calling = 0.0
+        self._on_topic = list(filter(self._grounds.is_on_topic, self._request.tools))
+        self._owes_words = False
 
     def _go_on(self, scores: Floats) -> Steps[None]:
+        if self._owes_words and not self.written:
+            scores[self._vocabulary.ends] = -np.inf
         token, call = self._sample(scores), self._vocabulary.call
         if self._may_call and call is not None and self._answers_caller and not self.written:
             self._chance_of_calling = chance(scores, call)
-            token = call if self._chance_of_calling >= self._worth_trying else token
+            if self._chance_of_calling >= self._worth_trying:
+                token = call
+            elif self._on_topic and self._chance_of_calling >= WORTH_TRYING_ON_TOPIC:
+                yield from self._try_call(self._chance_of_calling, must_quote=True)
+                return
         if token == call:
             yield from self._try_call(chance(scores, token))
         elif self._request.output_schema and not self.written:
@@ -57,30 +71,45 @@ class CheckedWriter(Writer):
         else:
             yield from self._say_clause(token)
 
-    def _try_call(self, chance_of_calling: float) -> Steps[bool]:
+    def _try_call(self, chance_of_calling: float, *, must_quote: bool = False) -> Steps[bool]:
         """True if the call was made, or the model has been told to ask for what it lacks."""
-        call = yield from self._write_call()
+        call, grounds = (yield from self._best_call()), self._grounds
+        if not call.whole and must_quote:
+            self._may_call = False
+            return False
         if not call.whole:
             yield from self._pass_on(call.tokens)
             return True
         missing = []
-        if self._grounds.is_wanted(call, chance_of_calling):
-            (name, arguments), invented = call.function, (yield from self._grounds.invented(call))
-            missing = [key for key in self._grounds.required(name) if key in invented]
+        if grounds.is_wanted(call, chance_of_calling) and (not must_quote or grounds.quotes(call)):
+            (name, arguments), invented = call.function, (yield from grounds.invented(call))
+            missing = [key for key in grounds.required(name) if key in invented]
             if not missing:
                 given = {key: value for key, value in arguments.items() if key not in invented}
-                yield from self._pass_on(call.with_arguments(given) if invented else call.tokens)
+                given |= grounds.worked_out(call)
+                same = given == arguments
+                yield from self._pass_on(call.tokens if same else call.with_arguments(given))
                 return True
-        self._may_call, self.ended = False, self._called
-        on_topic = self._grounds.is_on_topic(call)
-        if chance_of_calling < (WORTH_ASKING if on_topic else WORTH_ASKING_OFF_TOPIC):
+        self._may_call, self._owes_words, self.ended = False, True, self._called
+        if chance_of_calling < (WORTH_ASKING if grounds.fits(call) else WORTH_ASKING_OFF_TOPIC):
             return False
         if missing:
             self._asks_about_notes = False
             self._prompt = self._render(_asking_for(missing, self._request))
             if self._in_english and not self.written:  # or it may answer with a made-up result
-                yield from self._pass_on(self._vocabulary.encode(f"What {_name(missing[0])}"))
+                opening = _question(missing[0], call.function[1][missing[0]])
+                yield from self._pass_on(self._vocabulary.encode(opening))
         return bool(missing)
+
+    def _best_call(self) -> Steps[DraftCall]:
+        tools = self._request.tools
+        call = yield from self._write_call(tools)
+        doubtful = call.whole and call.chance_of_name < SECOND_THOUGHTS
+        if doubtful and self._answers_caller and self._on_topic and not self._grounds.fits(call):
+            second = yield from self._write_call([t for t in tools if t.name != call.function[0]])
+            if second.whole and self._grounds.fits(second) and self._grounds.quotes(second):
+                return second
+        return call
 
     def _say_clause(self, token: int) -> Steps[None]:
         """It is held until it is whole, which costs no time: a voice waits for as much."""
@@ -100,6 +129,8 @@ class CheckedWriter(Writer):
         # What the model made up may be just what the call that it passed over would give.
         likely = self._may_call and self._chance_of_calling >= WORTH_TRYING_IF_CLAIMED
         if not (likely and (yield from self._try_call(self._chance_of_calling))):
+            if vocabulary.decode(self.written).endswith(","):
+                correction = correction.replace("Sorry", "sorry")
             yield from self._pass_on(vocabulary.encode(f" {correction}"))
             self.ended = True
 
@@ -117,6 +148,12 @@ def _without_conversation(request: ChatRequest) -> ChatRequest:
 
 def _name(argument: str) -> str:
     return " ".join(words(argument))
+
+
+def _question(argument: str, guess: object) -> str:
+    """How the question for an argument begins."""
+    is_count = type(guess) in (int, float) and re.search(r"(?:[^su]s|people)$", argument)
+    return f"How many {words(argument)[-1]}" if is_count else f"What {_name(argument)}"
 
 
 def _asking_for(missing: list[str], request: ChatRequest) -> ChatRequest:

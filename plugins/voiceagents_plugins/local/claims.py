@@ -9,7 +9,7 @@ import re
 from num2words import num2words
 
 from voiceagents import ChatRequest
-from voiceagents_plugins.local.conversation import Conversation, has_phrase, words
+from voiceagents_plugins.local.conversation import Conversation, has_phrase, stem, stems, words
 
 CANNOT = "Sorry, I can't do that."
 NOT_YET = "I have not done that yet."
@@ -18,7 +18,7 @@ UNKNOWN = "Sorry, I don't have that information."
 UNSURE = "Sorry, I can't confirm that."
 
 _PAST = (
-    r"(?:\w+[^e\W]ed|sent|set|made|put|done|paid|taken|took|left|sold|bought|told|written|wrote"
+    r"(?:\w+[^e\W]ed|sent|set|made|put|done|paid|taken|took|found|left|sold|bought|told|written|wrote"
     r"|given|gave|frozen|froze|reset|shut|held|kept|built|begun)"
 )
 _ADVERBS = r"(?: (?:just|now|already|also|all|\w+ly|gone ahead and|go ahead and))*"
@@ -28,7 +28,7 @@ _NO_DEED = (
     r"|having|repeat|clarify|understand|misunderstood|mention|notice|not|never|only|love|like"
     r"|open|close|closing|calling (?:about|from|because|to|on behalf))"
 )
-_STATE = r"(?:interest|locat|clos|allow|concern|worri|call|bas|us)ed"
+_STATE = r"(?:interest|locat|clos|allow|concern|worri|call|bas|us|requir|expect|suppos|advis)ed"
 _CLAIMS = re.compile(
     rf"\b(?:I|we)(?:'ve| have)?{_ADVERBS} (?!{_NO_DEED}(?:e?d)?\b)({_PAST})\b"
     rf"|\b(?:I'm|I am|we're|we are){_ADVERBS} (?!{_NO_DEED}(?:ing)?\b|going\b)(\w+ing)\b"
@@ -41,6 +41,7 @@ _CLAIMS = re.compile(
     rf"|^\W*((?-i:Done|All set|Booked|Transferring|Connecting|Playing|Sending))\b",
     re.IGNORECASE,
 )
+_PROMISE = 3  # the group of "I will"
 _CONDITION = re.compile(r"\b(?:if|once|when|whether|after|before|until|so that)\b", re.IGNORECASE)
 _TO_THE_CALLER = re.compile(r"\b(?:you|your|it|that)\b", re.IGNORECASE)
 _HOURS = {num2words(hour): hour for hour in range(1, 13)}
@@ -48,6 +49,7 @@ _TIME = re.compile(
     rf"\b(\d\d?|{'|'.join(_HOURS)})(?::(\d\d)|(?= ?[ap]\.?m\b| o'clock))", re.IGNORECASE
 )
 _PRICE = re.compile(r"[$€£](\d[\d,]*)|\b(\d[\d,]*)(?:\.\d+)? (?:dollar|euro|pound)")
+_WEIGHT = re.compile(r"\b(?:weigh|heavy|kilo|kg|gram|ounce|stone|ton)", re.IGNORECASE)
 CLAUSE_END = re.compile(r"(?:(?<!\d)[,.:]|[;!?\n])\W*$")
 
 
@@ -67,9 +69,12 @@ class Claims:
         if not (self._tools or _TO_THE_CALLER.search(clause)):
             return None  # an agent with no tools may be telling a story
         conversation, verb = self._conversation, claim[claim.lastindex or 0]
+        is_promise = claim.lastindex == _PROMISE
         done = [(call, result) for call, result in conversation.calls if not result.is_error]
         shown = " ".join(f"{call.name} {call.arguments} {result.output}" for call, result in done)
         has_tool = any(_has(" ".join(words(tool.name)[:1]), verb) for tool in self._tools)
+        if conversation.inquires and not (has_tool or is_promise):
+            return None  # "It is made of flour" tells of no deed
         if outcomes := [result.is_error for _, result in conversation.calls_this_turn]:
             if all(outcomes):
                 told = " ".join(result.output for _, result in conversation.calls_this_turn)
@@ -89,7 +94,17 @@ class Claims:
                 return False
             if int(minutes or 0) not in (0, 15, 30, 45) and not has(int(minutes)):
                 return False  # the quarters have other names
-        return all(has(int("".join(price).replace(",", ""))) for price in _PRICE.findall(clause))
+        if _WEIGHT.search(f"{self._conversation.latest} {clause}"):
+            clause = clause.replace("pound", "")
+        prices = (int("".join(price).replace(",", "")) for price in _PRICE.findall(clause))
+        return all(has(price) or self._is_multiple(price) for price in prices)
+
+    def _is_multiple(self, price: int) -> bool:
+        """As for two tickets, when the price of one is known."""
+        has = self._conversation.has_number
+        return any(
+            not price % count and has(count) and has(price // count) for count in range(2, 13)
+        )
 
     def _is_about_news(self, clause: str, shown: str) -> bool:
         """It names something that the caller has only now brought up."""
@@ -100,8 +115,4 @@ class Claims:
 
 def _has(text: str, verb: str) -> bool:
     """In any of its regular forms."""
-    return _stem(verb.casefold()) in map(_stem, words(text))
-
-
-def _stem(word: str) -> str:
-    return re.sub(r"(.)\1$", r"\1", re.sub(r"(?<=...)(?:ing|ed|es|e|s)$", "", word))
+    return stem(verb.casefold()) in stems(text)

@@ -15,6 +15,17 @@ _FAREWELL = re.compile(
     re.IGNORECASE,
 )
 _REQUEST = re.compile(r"\b(?:(?:can|could|would|will) (?:you|I)|my|please)\b", re.IGNORECASE)
+_INQUIRY = re.compile(
+    r"(?:^|[.,!] )(?:wh(?:at|y|o|en|ere|ich)|how|tell me|explain|describe)\b(?! about)"
+    r"|\btell me about\b",
+    re.IGNORECASE,
+)
+# What comes before a verb that is no request: "don't lock", "what if I cancel", "I already paid".
+_NOT_ASKED = re.compile(
+    r"(?:(?<!why )\b(?:don't|do not|never|no need|no longer)(?: want| need| have)?(?: you)?(?: to)?"
+    r"|\bwhat (?:\w+ ){0,2}if (?:I|we)|\b(?:I|we)(?:'ve| have)? already) (\w+)",
+    re.IGNORECASE,
+)
 _NO_TOPIC = {"what", "when", "where", "which", "that", "this", "with", "have", "your", "there"}
 _TODAY = re.compile(r"^Today is .*", re.MULTILINE)
 
@@ -22,6 +33,15 @@ _TODAY = re.compile(r"^Today is .*", re.MULTILINE)
 def words(text: str) -> list[str]:
     """Also those of `snake_case` and `camelCase`, and with digits apart from letters."""
     return re.findall(r"\d+|[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).casefold())
+
+
+def stem(word: str) -> str:
+    """What the regular forms of an English word have in common."""
+    return re.sub(r"(.)\1$", r"\1", re.sub(r"(?<=...)(?:ing|ed|es|e|(?<!s)s)$", "", word))
+
+
+def stems(text: str) -> set[str]:
+    return set(map(stem, words(text)))
 
 
 def has_phrase(text: str, phrase: str) -> bool:
@@ -50,6 +70,7 @@ class Conversation:
                 self.notes.append(item.text)
             elif isinstance(item, ChatMessage):
                 self.asked = bool(self.turns) and "?" in item.text
+        self.latest = " ".join(self.turns[-1:]).replace("\u2019", "'")
         results = [result.output for _, result in self.calls]
         self._said = words(" ".join([*self.turns, *results]))
         notes = " ".join(self.notes)
@@ -74,20 +95,29 @@ class Conversation:
     @property
     def may_be_over(self) -> bool:
         """The caller has taken leave, as far as English words can tell."""
-        latest = " ".join(self.turns[-1:]).replace("\u2019", "'")
-        return bool(_FAREWELL.search(latest)) and not latest.endswith("?")
+        return bool(_FAREWELL.search(self.latest)) and not self.latest.endswith("?")
+
+    @property
+    def inquires(self) -> bool:
+        """The caller wants to be told something, and asks for no deed."""
+        return bool(_INQUIRY.search(self.latest)) and not _REQUEST.search(self.latest)
 
     @property
     def asks_about_notes(self) -> bool:
         """The caller asks for a fact, and a word of theirs is in the instructions or guidance."""
-        latest = " ".join(self.turns[-1:])
-        if self.calls_this_turn or not latest.endswith("?") or _REQUEST.search(latest):
+        if self.calls_this_turn or not self.latest.endswith("?") or _REQUEST.search(self.latest):
             return False
         return self.asks_about(" ".join(self.notes))
 
     def asks_about(self, text: str) -> bool:
-        topics = {word for word in words(" ".join(self.turns[-1:])) if len(word) >= SHORTEST_RUN}
-        return not (topics - _NO_TOPIC).isdisjoint(words(text))
+        topics = {word for word in words(self.latest) if len(word) >= SHORTEST_RUN}
+        return not stems(text).isdisjoint(map(stem, topics - _NO_TOPIC))
+
+    def declines(self, tool: str) -> bool:
+        """The caller uses the verb that this name begins with, but never to ask for the deed."""
+        verb = stem("".join(words(tool)[:1]))
+        named = stems(" ".join(_NOT_ASKED.findall(self.latest)))
+        return verb in named - stems(_NOT_ASKED.sub("", self.latest))
 
     @property
     def in_english(self) -> bool:
@@ -96,6 +126,10 @@ class Conversation:
     def spells(self, phrase: str) -> bool:
         """Whether the caller or a tool has said these very words."""
         return has_phrase(" ".join(self._said), phrase)
+
+    def rewords(self, text: str) -> bool:
+        """Whether it only puts the words of the caller's latest turn in another order or form."""
+        return len(words(text)) > 1 and stems(text) <= stems(self.latest)
 
     def touches(self, text: str) -> bool:
         """Whether it shares a word of some length with what the caller or a tool has said."""

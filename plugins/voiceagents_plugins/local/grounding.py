@@ -11,16 +11,18 @@ from typing import Any
 
 from num2words import num2words
 
-from voiceagents import ChatRequest, end_call
+from voiceagents import ChatRequest, ToolSpec, end_call
 from voiceagents_plugins.local.calls import DraftCall
-from voiceagents_plugins.local.conversation import Conversation, words
+from voiceagents_plugins.local.conversation import Conversation, has_phrase, stems, words
+from voiceagents_plugins.local.durations import converted
 from voiceagents_plugins.local.reader import Reader, Steps
 from voiceagents_plugins.local.sampling import chance
 
 SURE_OF_NAME = 0.85
 SURE_OF_ONLY_TOOL = 0.4
 SURE_OF_HANGING_UP = 0.9  # with no farewell to go by
-SURE_OF_CALL = 0.6  # of calling at all and of the name, together
+SURE_OF_CALL, SURE_OF_CALL_THAT_QUOTES = 0.6, 0.4  # of calling at all and of the name, together
+SURE_OFF_TOPIC = 0.5  # of calling, with values, a tool that has none of the caller's words
 # A word that it copies, a value that it works out, and a number, which has only one spelling.
 SURE_OF_COPY, SURE_OF_VALUE, SURE_OF_NUMBER = 0.5, 0.3, 0.9
 SURE_OF_LISTED = 0.97
@@ -45,35 +47,66 @@ class Grounds:
     def is_wanted(self, call: DraftCall, chance_of_calling: float) -> bool:
         """Whether the model is sure enough of the tool, and has not just made this very call."""
         (name, arguments), sure = call.function, call.chance_of_name
-        if any(
-            made.name == name and _same(made.arguments, arguments)
-            for made, _ in self._conversation.calls_this_turn
-        ):
-            return False
         conversation = self._conversation
+        if self._repeats(name, arguments):
+            return False
         if name == end_call.name:  # it cannot be undone, and the model likes it for any request
             untold = conversation.calls_this_turn or not conversation.in_english
             if untold and sure * chance_of_calling >= SURE_OF_HANGING_UP:
                 return True
             return conversation.may_be_over and sure >= SURE_OF_NAME
+        declined = list(filter(conversation.declines, self._tools))
+        switches_off = any(value is False for value in arguments.values())
+        if declined and not switches_off and (name in declined or not self.fits(call)):
+            return False
         if not arguments and len(self._tools) == 1:  # so neither a name nor a value can tell
             return chance_of_calling >= SURE_OF_ONLY_TOOL
-        return sure >= SURE_OF_NAME or sure * chance_of_calling >= SURE_OF_CALL
+        opens = conversation.in_english and not (conversation.asked or conversation.calls)
+        if arguments and opens and chance_of_calling < SURE_OFF_TOPIC and not self.fits(call):
+            return False
+        needed = SURE_OF_CALL_THAT_QUOTES if self.quotes(call) else SURE_OF_CALL
+        return sure >= SURE_OF_NAME or sure * chance_of_calling >= needed
+
+    def quotes(self, call: DraftCall) -> bool:
+        """Whether a name or a number in it is word for word in the caller's latest turn."""
+        return any(
+            0 < len(words(str(value))) < FREE_TEXT_WORDS
+            and has_phrase(self._conversation.latest, str(value))
+            for value in call.function[1].values()
+        )
+
+    def worked_out(self, call: DraftCall) -> dict[str, int]:
+        """The arguments that follow from the caller's words by arithmetic."""
+        return converted(self._conversation.turns, call.function[1])
 
     def invented(self, call: DraftCall) -> Steps[list[str]]:
         """The arguments that nobody gave."""
         found = []
         for key in call.function[1]:
-            if not (yield from self._is_grounded(call, key)):
+            if key not in self.worked_out(call) and not (yield from self._is_grounded(call, key)):
                 found.append(key)
         return found
 
-    def is_on_topic(self, call: DraftCall) -> bool:
-        tool = self._tools[call.function[0]]
+    def fits(self, call: DraftCall) -> bool:
+        return self.is_on_topic(self._tools[call.function[0]])
+
+    def is_on_topic(self, tool: ToolSpec) -> bool:
         return self._conversation.asks_about(f"{tool.name} {tool.description}")
 
     def required(self, name: str) -> Sequence[str]:
         return list(self._tools[name].parameters.get("required", ()))
+
+    def _repeats(self, name: str, arguments: dict[str, Any]) -> bool:
+        """Once a call has worked, the model may go on to try it with values of its own."""
+        for made, result in self._conversation.calls_this_turn:
+            if made.name == name:
+                before = _parsed(made.arguments)
+                new = [value for key, value in arguments.items() if before.get(key) != value]
+                said = " ".join(self._conversation.turns)
+                unasked = (isinstance(v, str) and not stems(v) & stems(said) for v in new)
+                if before == arguments or (not result.is_error and new and all(unasked)):
+                    return True
+        return False
 
     def _is_grounded(self, call: DraftCall, key: str) -> Steps[bool]:
         name, arguments = call.function
@@ -89,6 +122,8 @@ class Grounds:
                 return self._conversation.gives(value) or self._conversation.touches(value)
             if self._was_given(value):
                 return call.chance_of_first_word(key) >= SURE_OF_COPY
+            if self._conversation.rewords(value):
+                return True
         elif self._was_given(value):
             return True
 
@@ -97,11 +132,11 @@ class Grounds:
             return self._conversation.touches(json.dumps(value, ensure_ascii=False))
         if heard < (SURE_OF_VALUE if isinstance(value, str) else SURE_OF_NUMBER):
             return False
-        if listed and heard >= SURE_OF_LISTED:
-            return True
         is_example = str(value) in f"{tool.description} {schema.get('description', '')}"
         needed = EVIDENCE_IF_LISTED if listed else EVIDENCE_IF_EXAMPLE if is_example else EVIDENCE
         unheard = yield from self._chance_unheard(call, choices)
+        if listed and heard >= SURE_OF_LISTED:
+            return heard > unheard
         return _log_odds(heard) - _log_odds(unheard) >= needed
 
     def _was_given(self, value: object) -> bool:
@@ -137,8 +172,8 @@ def _is_placeholder(value: str, key: str) -> bool:
     return not value.strip() or bool(re.fullmatch(pattern, "".join(words(value))))
 
 
-def _same(written: str, arguments: dict[str, Any]) -> bool:
+def _parsed(arguments: str) -> dict[str, Any]:
     try:
-        return bool(json.loads(written) == arguments)
-    except ValueError:
-        return False
+        return dict(json.loads(arguments))
+    except (ValueError, TypeError):
+        return {}

@@ -1,9 +1,11 @@
 """Writes one answer: speech freely, and tool calls and JSON by their grammars."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from tokenizers.decoders import DecodeStream
 
-from voiceagents import ChatRequest, Progress, ToolCall
+from voiceagents import ChatRequest, Progress, ToolCall, ToolSpec
 from voiceagents_plugins.local.calls import DraftCall, write_call
 from voiceagents_plugins.local.convert import Floats
 from voiceagents_plugins.local.grammar import Constraint, answer_grammar, call_grammar
@@ -53,7 +55,7 @@ class Writer:
     def _go_on(self, scores: Floats) -> Steps[None]:
         token = self._sample(scores)
         if token == self._vocabulary.call and not self._parser.busy:
-            yield from self._pass_on((yield from self._write_call()).tokens)
+            yield from self._pass_on((yield from self._write_call(self._request.tools)).tokens)
         elif self._request.output_schema and not self.written:
             yield from self._write_json()
         else:
@@ -64,8 +66,8 @@ class Writer:
             scores[self._vocabulary.call] = -np.inf
         return sample(scores, self._sampling, self._random)
 
-    def _write_call(self) -> Steps[DraftCall]:
-        grammar, before = call_grammar(self._request.tools), self._prompt + self.written
+    def _write_call(self, tools: Sequence[ToolSpec]) -> Steps[DraftCall]:
+        grammar, before = call_grammar(tools), self._prompt + self.written
         return write_call(self._reader, self._vocabulary, grammar, before, self._room)
 
     def _write_json(self) -> Steps[None]:

@@ -5,6 +5,7 @@ import pytest
 from voiceagents import ChatContext, ChatMessage, ChatRequest, ToolCall, ToolResult, ToolSpec
 from voiceagents_plugins.local.claims import CANNOT, FAILED, NOT_YET, UNKNOWN, UNSURE, Claims
 from voiceagents_plugins.local.conversation import Conversation
+from voiceagents_plugins.local.durations import converted
 from voiceagents_plugins.local.facts import facts_as_result
 
 TOOLS = tuple(ToolSpec(name, "", {}) for name in ("find_table", "book_table"))
@@ -84,11 +85,66 @@ def test_an_agent_with_no_tools_may_tell_a_story_but_not_serve_the_caller():
         ("The balance is 1204.5.", "You have $1,204.50.", True),
         ("Delivery is five dollars.", "It costs $5.", True),
         ("Delivery is five dollars.", "It costs 15 dollars.", False),
+        ("A ticket is 18 pounds. They want two.", "That is 36 pounds.", True),
+        ("A ticket is 18 pounds.", "That is 36 pounds.", False),
+        ("", "A cat weighs 9 pounds.", True),
         ("", "A kilowatt is 1000 watts.", True),
     ],
 )
 def test_a_time_or_a_price_must_have_been_given(notes, clause, known):
     assert Claims(asked("Well?", notes=notes)).correction(clause) == (None if known else UNKNOWN)
+
+
+@pytest.mark.parametrize(
+    ("question", "clause", "correction"),
+    [
+        ("What is pasta?", "It is made of flour.", None),
+        ("Tell me about the tower.", "It has been visited by millions.", None),
+        ("Where is my taxi?", "It is on its way.", CANNOT),
+        ("How about a text?", "It has been sent.", CANNOT),
+        ("What is free?", "I have booked it.", NOT_YET),
+        ("What is the weather?", "Let me check.", CANNOT),
+    ],
+)
+def test_a_description_that_was_asked_for_is_no_claim(question, clause, correction):
+    assert Claims(asked(question)).correction(clause) == correction
+
+
+@pytest.mark.parametrize(
+    ("said", "declined"),
+    [
+        ("Don\u2019t book it.", True),
+        ("I don't want you to book anything yet.", True),
+        ("What happens if I book now?", True),
+        ("I've already booked.", True),
+        ("Don't book Monday, book Friday.", False),
+        ("Why don't you book it?", False),
+        ("Don't forget to book it.", False),
+        ("I don't mind where, so book it.", False),
+    ],
+)
+def test_a_deed_that_is_only_spoken_of_is_not_asked_for(said, declined):
+    assert Conversation(asked(said)).declines("book_table") == declined
+
+
+@pytest.mark.parametrize(
+    ("turns", "guessed", "right"),
+    [
+        (["Two hours, please."], {"minutes": 2}, {"minutes": 120}),
+        (["An hour and a half."], {"duration_minutes": 60}, {"duration_minutes": 90}),
+        (["Twenty-five minutes."], {"seconds": 25}, {"seconds": 1500}),
+        (["Bay 3, for 1.5 hours."], {"bay": 3, "minutes": 1}, {"minutes": 90}),
+        (["For a fortnight."], {"days": 1}, {"days": 14}),
+        (["Half a year."], {"months": 1}, {"months": 6}),
+        (["A month."], {"days": 30}, {}),
+        (["Ninety minutes."], {"hours": 2}, {}),
+        (["An hour and ten minutes."], {"minutes": 70}, {}),
+        (["I parked an hour ago."], {"minutes": 15}, {}),
+        (["Make it ten.", "I leave in an hour."], {"minutes": 10}, {}),
+    ],
+)
+def test_a_length_of_time_is_put_into_the_tools_unit(turns, guessed, right):
+    assert converted(turns, guessed) == right
 
 
 def test_a_value_is_given_however_it_is_spaced_but_not_as_a_scrap_of_another():

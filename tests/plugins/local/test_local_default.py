@@ -43,9 +43,15 @@ async def answer(llm, asked):
     return "".join(output for output in outputs if isinstance(output, str)), calls
 
 
-async def test_a_value_that_follows_from_the_callers_words_is_passed_to_the_tool(llm):
-    asked = await request(llm, "Set a timer for half an hour.")
-    assert await answer(llm, asked) == ("", [("start_timer", {"minutes": 30})])
+@pytest.mark.parametrize(("length", "minutes"), [("half an hour", 30), ("an hour and a half", 90)])
+async def test_a_value_that_follows_from_the_callers_words_reaches_the_tool(llm, length, minutes):
+    asked = await request(llm, f"Set a timer for {length}.")
+    assert await answer(llm, asked) == ("", [("start_timer", {"minutes": minutes})])
+
+
+async def test_a_deed_that_the_caller_declines_is_answered_in_words(llm):
+    said, calls = await answer(llm, await request(llm, "Don't start the timer for 10 minutes."))
+    assert said.strip() and not calls
 
 
 async def test_a_value_that_nobody_gave_is_asked_for(llm):
