@@ -92,7 +92,7 @@ FILES = {
         ("chat syntax.py", "SyntaxError"),
         ("chat raises.py", "raises.py, line 2: ModuleNotFoundError"),
         ("chat no_app.py", "Add `app = VoiceApp(agent)`"),
-        ("chat --llm gpt-6-luna", "one of: local, openai"),
+        ("chat --llm gpt-6-luna", "one of: anthropic, azure, gemini, groq, local"),
         ("chat --llm openai", "OPENAI_API_KEY"),
         ("download --llm local:nobody/nothing", "voiceagents download"),
     ],

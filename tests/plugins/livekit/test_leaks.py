@@ -80,6 +80,7 @@ async def test_calls_that_end_in_every_way_leave_nothing_behind(stage):
         caller = await stage.person(room=room)
         left = asyncio.Event()
         caller.room.on("participant_disconnected", lambda: left.set())
+        caller.room.on("disconnected", lambda: left.set())  # the agent hung up
         await stage.dispatch(stage.room, room, ending)
         if ending in ("caller", "server"):
             await caller.reads(GREETING)
