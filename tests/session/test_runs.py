@@ -255,7 +255,7 @@ async def test_delegates_run_silently_in_child_sessions_and_their_usage_adds_up(
     assert (spec.description, list(spec.parameters["properties"])) == ("Leads.", ["task"])
     first = Worker.llm.script.requests[0]
     assert persona(first).startswith("Work.") and "French" not in system(first)
-    assert "read aloud" not in system(first) and len(first.chat) == 2
+    assert "to speech" not in system(first) and len(first.chat) == 2
     assert call.session.usage == Usage(6, 0, 60, 6)
     assert len(requests) == 6 and requests.count(("worker", 10)) == 2
     parents = {(e.agent, e.session_id): e.parent_id for e in call.of(ChildEvent)}
