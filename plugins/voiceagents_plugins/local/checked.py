@@ -14,7 +14,7 @@ from voiceagents_plugins.local.calls import DraftCall
 from voiceagents_plugins.local.claims import CLAUSE_END, Claims
 from voiceagents_plugins.local.conversation import Conversation, words
 from voiceagents_plugins.local.convert import Floats
-from voiceagents_plugins.local.grounding import Grounds
+from voiceagents_plugins.local.grounding import SURE_OF_COPY, Grounds
 from voiceagents_plugins.local.reader import Steps
 from voiceagents_plugins.local.sampling import chance, is_looping
 from voiceagents_plugins.local.writer import Writer
@@ -22,9 +22,9 @@ from voiceagents_plugins.local.writer import Writer
 # The chances at which a call is written, for the checks to judge. They are low because speech has
 # many ways to begin, and a call has one.
 WORTH_TRYING = 0.15
-WORTH_TRYING_AFTER_A_QUESTION = 0.05
+WORTH_TRYING_AFTER_A_QUESTION = WORTH_TRYING_IF_IT_QUOTES = 0.05
 WORTH_TRYING_IF_CLAIMED = WORTH_TRYING_ON_TOPIC = 0.02
-# Below this chance of a tool's name, another that has the caller's words is tried as well.
+# Below this chance of a tool's name, the next best is tried as well.
 SECOND_THOUGHTS = 0.95
 # And those at which the caller is asked for an argument that the model had to guess.
 WORTH_ASKING, WORTH_ASKING_OFF_TOPIC = 0.35, 0.9
@@ -46,7 +46,6 @@ class CheckedWriter(Writer):
         self._answers_caller = not conversation.calls_this_turn
         self._worth_trying = WORTH_TRYING_AFTER_A_QUESTION if conversation.asked else WORTH_TRYING
         self._chance_of_calling = 0.0
-        self._on_topic = list(filter(self._grounds.is_on_topic, self._request.tools))
         self._owes_words = False
 
     def _go_on(self, scores: Floats) -> Steps[None]:
@@ -57,7 +56,9 @@ class CheckedWriter(Writer):
             self._chance_of_calling = chance(scores, call)
             if self._chance_of_calling >= self._worth_trying:
                 token = call
-            elif self._on_topic and self._chance_of_calling >= WORTH_TRYING_ON_TOPIC:
+            elif self._chance_of_calling >= (
+                WORTH_TRYING_ON_TOPIC if self._grounds.on_topic else WORTH_TRYING_IF_IT_QUOTES
+            ):
                 yield from self._try_call(self._chance_of_calling, must_quote=True)
                 return
         if token == call:
@@ -102,14 +103,16 @@ class CheckedWriter(Writer):
         return bool(missing)
 
     def _best_call(self) -> Steps[DraftCall]:
-        tools = self._request.tools
+        tools, grounds = self._request.tools, self._grounds
         call = yield from self._write_call(tools)
-        doubtful = call.whole and call.chance_of_name < SECOND_THOUGHTS
-        if doubtful and self._answers_caller and self._on_topic and not self._grounds.fits(call):
-            second = yield from self._write_call([t for t in tools if t.name != call.function[0]])
-            if second.whole and self._grounds.fits(second) and self._grounds.quotes(second):
-                return second
-        return call
+        doubtful = call.whole and call.chance_of_name < SECOND_THOUGHTS and not grounds.fits(call)
+        if not (doubtful and self._answers_caller and self._chance_of_calling >= WORTH_ASKING):
+            return call
+        others = [tool for tool in tools if tool.name != call.function[0]]
+        second = (yield from self._write_call(others)) if others else call
+        if not (second.whole and grounds.quotes(second) >= SURE_OF_COPY):
+            return call
+        return second if grounds.fits(second) or not grounds.quotes(call) else call
 
     def _say_clause(self, token: int) -> Steps[None]:
         """It is held until it is whole, which costs no time: a voice waits for as much."""

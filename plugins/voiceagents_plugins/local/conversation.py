@@ -131,9 +131,10 @@ class Conversation:
         """Whether it only puts the words of the caller's latest turn in another order or form."""
         return len(words(text)) > 1 and stems(text) <= stems(self.latest)
 
-    def touches(self, text: str) -> bool:
+    def touches(self, text: str, besides: str = "") -> bool:
         """Whether it shares a word of some length with what the caller or a tool has said."""
-        return any(len(word) >= SHORTEST_RUN and word in self._said for word in words(text))
+        shared = set(words(text)).intersection(self._said).difference(words(besides))
+        return any(len(word) >= SHORTEST_RUN for word in shared)
 
     def gives(self, value: str) -> bool:
         """Whether the caller, a tool or the instructions have it, however it is spaced."""

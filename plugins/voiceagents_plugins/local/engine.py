@@ -27,6 +27,7 @@ from voiceagents_plugins.local.prompts import Prompts
 from voiceagents_plugins.local.reader import PROMPT_STEP, Reader, Steps
 from voiceagents_plugins.local.vocabulary import Vocabulary
 from voiceagents_plugins.local.writer import Writer
+from voiceagents_plugins.local.written import as_written
 
 SMALL = 1e9  # weights
 
@@ -92,6 +93,9 @@ class Engine:
 
     def _steps(self, request: ChatRequest, sampling: Sampling, closed: Event) -> Steps[None]:
         longest = self._context - min(sampling.max_tokens, self._context // 4)
+
+        if self._checks and request.tools:
+            request = as_written(request)
 
         def render(request: ChatRequest) -> list[int]:
             return self.prompts.tokens(request, longest, small=self.small)

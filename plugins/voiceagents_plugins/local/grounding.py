@@ -19,13 +19,15 @@ from voiceagents_plugins.local.reader import Reader, Steps
 from voiceagents_plugins.local.sampling import chance
 
 SURE_OF_NAME = 0.85
+SURE_OF_NAME_IF_BACKED = 0.5  # by a sure quote, or as the one tool that has the caller's words
+SURE_OF_QUOTE = 0.95
 SURE_OF_ONLY_TOOL = 0.4
 SURE_OF_HANGING_UP = 0.9  # with no farewell to go by
 SURE_OF_CALL, SURE_OF_CALL_THAT_QUOTES = 0.6, 0.4  # of calling at all and of the name, together
 SURE_OFF_TOPIC = 0.5  # of calling, with values, a tool that has none of the caller's words
 # A word that it copies, a value that it works out, and a number, which has only one spelling.
 SURE_OF_COPY, SURE_OF_VALUE, SURE_OF_NUMBER = 0.5, 0.3, 0.9
-SURE_OF_LISTED = 0.97
+SURE_OF_LISTED = 0.94
 FREE_TEXT_WORDS = 3
 
 # By how much the conversation must raise the odds of a value, as a natural logarithm. One of a
@@ -43,6 +45,8 @@ class Grounds:
         self._conversation = Conversation(request)
         self._reader = reader
         self._blank = blank
+        self.on_topic = [t for t in request.tools if self._conversation.asks_about(_about(t))]
+        """The tools that have a word of the caller's in their name or description."""
 
     def is_wanted(self, call: DraftCall, chance_of_calling: float) -> bool:
         """Whether the model is sure enough of the tool, and has not just made this very call."""
@@ -61,19 +65,32 @@ class Grounds:
             return False
         if not arguments and len(self._tools) == 1:  # so neither a name nor a value can tell
             return chance_of_calling >= SURE_OF_ONLY_TOOL
-        opens = conversation.in_english and not (conversation.asked or conversation.calls)
-        if arguments and opens and chance_of_calling < SURE_OFF_TOPIC and not self.fits(call):
-            return False
+        if self.quotes(call) >= SURE_OF_QUOTE and sure >= SURE_OF_NAME_IF_BACKED:
+            return True
+        if chance_of_calling < SURE_OFF_TOPIC:
+            opens = conversation.in_english and not (conversation.asked or conversation.calls)
+            if arguments and opens and not self.fits(call):
+                return False
+        elif [tool.name for tool in self.on_topic] == [name] and sure >= SURE_OF_NAME_IF_BACKED:
+            return True
         needed = SURE_OF_CALL_THAT_QUOTES if self.quotes(call) else SURE_OF_CALL
         return sure >= SURE_OF_NAME or sure * chance_of_calling >= needed
 
-    def quotes(self, call: DraftCall) -> bool:
-        """Whether a name or a number in it is word for word in the caller's latest turn."""
-        return any(
-            0 < len(words(str(value))) < FREE_TEXT_WORDS
-            and has_phrase(self._conversation.latest, str(value))
-            for value in call.function[1].values()
-        )
+    def quotes(self, call: DraftCall) -> float:
+        """The best chance among its names and numbers that are in the caller's latest turn."""
+        chances = [0.0]
+        for key, value in call.function[1].items():
+            forms = [
+                str(value),
+                *([num2words(value)] if type(value) is int and 1 < value < 100 else []),
+            ]
+            if any(
+                0 < len(words(form)) < FREE_TEXT_WORDS
+                and has_phrase(self._conversation.latest, form)
+                for form in forms
+            ):
+                chances.append(math.prod(call.chances[at] for at in call.choices_of(key)))
+        return max(chances)
 
     def worked_out(self, call: DraftCall) -> dict[str, int]:
         """The arguments that follow from the caller's words by arithmetic."""
@@ -88,10 +105,7 @@ class Grounds:
         return found
 
     def fits(self, call: DraftCall) -> bool:
-        return self.is_on_topic(self._tools[call.function[0]])
-
-    def is_on_topic(self, tool: ToolSpec) -> bool:
-        return self._conversation.asks_about(f"{tool.name} {tool.description}")
+        return self._tools[call.function[0]] in self.on_topic
 
     def required(self, name: str) -> Sequence[str]:
         return list(self._tools[name].parameters.get("required", ()))
@@ -119,7 +133,9 @@ class Grounds:
             if _is_placeholder(value, key):
                 return False
             if sum(word.isalpha() for word in words(value)) >= FREE_TEXT_WORDS:
-                return self._conversation.gives(value) or self._conversation.touches(value)
+                gives, touches = self._conversation.gives, self._conversation.touches
+                echoes = has_phrase(value, key) and not self._conversation.spells(key)
+                return gives(value) or (touches(value, besides=_about(tool)) and not echoes)
             if self._was_given(value):
                 return call.chance_of_first_word(key) >= SURE_OF_COPY
             if self._conversation.rewords(value):
@@ -158,6 +174,10 @@ class Grounds:
             unheard *= chance(scores, call.tokens[at])
             yield ()
         return unheard
+
+
+def _about(tool: ToolSpec) -> str:
+    return f"{tool.name} {tool.description}"
 
 
 def _log_odds(probability: float) -> float:

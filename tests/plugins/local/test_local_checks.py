@@ -7,6 +7,7 @@ from voiceagents_plugins.local.claims import CANNOT, FAILED, NOT_YET, UNKNOWN, U
 from voiceagents_plugins.local.conversation import Conversation
 from voiceagents_plugins.local.durations import converted
 from voiceagents_plugins.local.facts import facts_as_result
+from voiceagents_plugins.local.written import written
 
 TOOLS = tuple(ToolSpec(name, "", {}) for name in ("find_table", "book_table"))
 
@@ -145,6 +146,25 @@ def test_a_deed_that_is_only_spoken_of_is_not_asked_for(said, declined):
 )
 def test_a_length_of_time_is_put_into_the_tools_unit(turns, guessed, right):
     assert converted(turns, guessed) == right
+
+
+@pytest.mark.parametrize(
+    ("said", "shown"),
+    [
+        ("Order four four oh one, please.", "Order 4401, please."),
+        ("Refill my aspirin, no wait, my insulin.", "Refill my insulin."),
+        ("A table on Monday, no, sorry, Friday at six.", "A table on Friday at six."),
+        ("Book it for 3, I mean 4 people.", "Book it for 4 people."),
+        ("Three tickets, no wait, four.", None),
+        ("Make it twenty one, sorry, two.", None),
+        ("Fly to New York, no, Boston.", None),
+        ("A burger, no onions.", None),
+        ("I can't, sorry, I am busy.", None),
+        ("I want one two bedroom flat.", None),
+    ],
+)
+def test_spelt_digits_are_joined_and_only_a_plain_slip_is_taken_out(said, shown):
+    assert written(said) == (shown or said)
 
 
 def test_a_value_is_given_however_it_is_spaced_but_not_as_a_scrap_of_another():
