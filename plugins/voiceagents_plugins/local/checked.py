@@ -59,8 +59,9 @@ class CheckedWriter(Writer):
             elif self._chance_of_calling >= (
                 WORTH_TRYING_ON_TOPIC if self._grounds.on_topic else WORTH_TRYING_IF_IT_QUOTES
             ):
-                yield from self._try_call(self._chance_of_calling, must_quote=True)
-                return
+                if (yield from self._try_call(self._chance_of_calling, must_quote=True)):
+                    return
+                self._may_call = True  # for the case that it goes on to claim the deed
         if token == call:
             yield from self._try_call(chance(scores, token))
         elif self._request.output_schema and not self.written:
@@ -130,8 +131,8 @@ class CheckedWriter(Writer):
                 yield from self._try_call(self._chance_of_calling)
             return
         # What the model made up may be just what the call that it passed over would give.
-        likely = self._may_call and self._chance_of_calling >= WORTH_TRYING_IF_CLAIMED
-        if not (likely and (yield from self._try_call(self._chance_of_calling))):
+        likely = self._chance_of_calling >= WORTH_TRYING_IF_CLAIMED
+        if not (likely and self._may_call and (yield from self._try_call(self._chance_of_calling))):
             if vocabulary.decode(self.written).endswith(","):
                 correction = correction.replace("Sorry", "sorry")
             yield from self._pass_on(vocabulary.encode(f" {correction}"))
