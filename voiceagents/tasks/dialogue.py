@@ -183,8 +183,20 @@ class Dialogue(Generic[T]):
         elif self._only(answer.words, "repeat", "hello"):
             self._prompt = self._prompt if self._continues else self._question(language)
         else:
-            await self._take_or_leave(answer)
+            try:
+                await self._take_or_leave(answer)
+            except TaskAbandoned as left:
+                if left.reason != "other_request" or not self._ends_earlier_turn(answer):
+                    raise
+                self._miss(self._question(language))
         return None
+
+    def _ends_earlier_turn(self, answer: Answer) -> bool:
+        """As in "This is Ann. ... I'd like a table", where the task began during the pause."""
+        if self._floor.was_prompted or answer.via != "speech" or self._misses or self._confirming:
+            return False
+        asks = answer.words.rstrip().endswith(QUESTION_MARKS)
+        return not (asks or asked_to_leave(answer.words, self._language))
 
     async def _take_or_leave(self, answer: Answer) -> None:
         """A value outweighs words that only may be a wish to leave: "never mind, it's 415..."."""

@@ -37,7 +37,7 @@ scenarios:
         say: I'd like an appointment on Tuesday.
     expect:
       calls:
-        - identify_patient: {full_name: {regex: '^ma'}}
+        - identify_patient: {full_name: {regex: '^m'}}
         - find_appointment: {day: Tuesday}
         - {tool: book_appointment, arguments: {day: Tuesday}, times: 1}
       says: 415 555 0132

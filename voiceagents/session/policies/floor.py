@@ -82,6 +82,8 @@ class Floor:
         self._claim = claim
         self._ours: list[SpeechHandle] = []
         self._heard_at = math.inf
+        self.was_prompted = False
+        """The latest answer came after a question of ours."""
 
     @property
     def speaks(self) -> bool:
@@ -169,7 +171,7 @@ class Floor:
             return None
         kept = await asyncio.shield(claim.turns[0].kept)
         turn = claim.take()
-        ours = any(turn.follows in each.utterances for each in self._ours)
+        self.was_prompted = ours = any(turn.follows in each.utterances for each in self._ours)
         informed = ours and turn.began >= self._heard_at
         return Answer(turn.words, kept, turn.via, turn.speaker, turn.ended, informed, turn.refused)
 
