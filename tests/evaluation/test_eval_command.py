@@ -117,7 +117,7 @@ async def test_a_recorded_call_becomes_a_scenario_that_passes(command, tmp_path,
     assert scenario.caller is None and (await command("app.py", "made.yaml"))[0] == 0
 
 
-@pytest.mark.parametrize("name", ["blind", "readme", "latency", "clinic"])
+@pytest.mark.parametrize("name", ["held_out", "tuning", "readme", "latency", "clinic"])
 async def test_the_projects_sets_name_only_what_their_apps_have(name, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
     file = ROOT / "examples" / "clinic.py" if name == "clinic" else SETS / name / "app.py"
