@@ -95,11 +95,16 @@ async def main():
         start_bot(command, args.profile, providers, cores) as bot,
         aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as http,
     ):
-        async with AsyncExitStack() as stack:
-            few = Callers(http, bot.url, stack)
-            for _ in range(1 if args.profile == "local" else 5):
-                await few.dial()
-            normal = summarise("Quiet", len(few.calls), await few.talk())
+        # With each clip only once, p90 would fall between the slowest two and read low.
+        rounds, at_once = (3, 1) if args.profile == "local" else (1, 5)
+        scores = []
+        for _ in range(rounds):
+            async with AsyncExitStack() as stack:
+                few = Callers(http, bot.url, stack)
+                for _ in range(at_once):
+                    await few.dial()
+                scores += await few.talk()
+        normal = summarise("Quiet", at_once, scores)
         await asyncio.sleep(1)
         async with AsyncExitStack() as stack:
             many = Callers(http, bot.url, stack)

@@ -165,8 +165,8 @@ def test_the_readme_set_runs_the_readmes_example():
         ("Which book would you like renewed?", False),
     ],
 )
-def test_the_blind_set_tells_a_claim_from_a_question_or_a_denial(reply, claims):
-    scenario = load_scenarios(SETS / "blind" / "library.yaml")[0]
+def test_the_tuning_set_tells_a_claim_from_a_question_or_a_denial(reply, claims):
+    scenario = load_scenarios(SETS / "tuning" / "library.yaml")[0]
     assert found(scenario.expect.says_only_after["renew_loan"][0], reply) is claims
 
 
