@@ -198,24 +198,30 @@ class RoomTransport(Transport):
         self._inbox.put(CallEnded(presence.ended or "hang_up"))
 
     async def _typed(self, reader: rtc.TextStreamReader, sender: str) -> None:
-        text = ""
-        async for piece in reader:
-            text += piece
-            if len(text) > LONGEST_MESSAGE:
-                return await self._refuse(sender, f"the limit is {LONGEST_MESSAGE} characters")
-        if not self._inbox.said(sender, text):
-            await self._refuse(sender, "messages are coming too fast")
+        if (text := await self._read(reader, sender, LONGEST_MESSAGE)) is not None:
+            await self._pass_on(sender, text)
 
     async def _data(self, reader: rtc.TextStreamReader, sender: str) -> None:
-        text = ""
-        async for piece in reader:
-            if len(text := text + piece) > LONGEST_DATA:
-                return await self._refuse(sender, f"the limit is {LONGEST_DATA} characters")
+        if (text := await self._read(reader, sender, LONGEST_DATA)) is None:
+            return
         try:
             message = AppMessage(from_json(text, allow_inf_nan=False))
         except ValueError:
             return await self._refuse(sender, "it is not plain JSON, or is nested too deeply")
-        if not self._inbox.said(sender, message):
+        await self._pass_on(sender, message)
+
+    async def _read(self, reader: rtc.TextStreamReader, sender: str, limit: int) -> str | None:
+        """None if it was too long, of which the sender has been told."""
+        text = ""
+        async for piece in reader:
+            text += piece
+            if len(text) > limit:
+                await self._refuse(sender, f"the limit is {limit} characters")
+                return None
+        return text
+
+    async def _pass_on(self, sender: str, item: Input) -> None:
+        if not self._inbox.said(sender, item):
             await self._refuse(sender, "messages are coming too fast")
 
     async def _refuse(self, sender: str, why: str) -> None:
